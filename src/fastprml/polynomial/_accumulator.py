@@ -17,6 +17,7 @@ from fastprml.polynomial._records import (
     COUNT,
     HIGHEST,
     INACCURATE,
+    MINUS_LIGHTEST,
     MINUS_LOWEST,
     OUT_OF_RANGE,
     RANK,
@@ -179,8 +180,7 @@ class PolynomialAccumulator(Picklable):
         if self._rounded and not reason and _feels_rounding(design, solution, options):
             raise too_far("A chunk holds an x")
         if not reason:
-            reach = _reach(self._summary, design, solution, options)
-            condition += math.sqrt(condition) * reach
+            condition *= max(_reach(self._summary, design, solution, options), 1)
         if reason == INACCURATE or not condition <= _CONDITION_LIMIT:
             raise ValueError(
                 f"One pass cannot give 8 digits at degree {degree}: these x and weights are too "
@@ -222,11 +222,13 @@ def _options(
 
 
 def _reach(summary: Summary, design: Array, solution: Array, options: Options) -> float:
-    """How far an error at the ends of x, where a light row may lie, can exceed the average."""
-    ends = np.array([-design.item(MINUS_LOWEST), design.item(HIGHEST)])
+    """How far an error at a light or a lone row can exceed the average."""
+    places = np.linspace(-design.item(MINUS_LOWEST), design.item(HIGHEST), 12)
     terms, pooled = summary[:2]
     spread_of_mean = whitener_of(pooled, terms, False).item(0) * basis_of(pooled, terms).item(terms)
-    return float(evaluate(SPREAD, options, design, solution, ends).max()) / float(spread_of_mean)
+    at_lightest = -basis_of(pooled, terms).item(terms) / pooled.item(MINUS_LIGHTEST) or 1
+    spread = min(float(evaluate(SPREAD, options, design, solution, places).max()), at_lightest)
+    return spread / float(spread_of_mean)
 
 
 def _feels_rounding(design: Array, solution: Array, options: Options) -> bool:

@@ -35,9 +35,10 @@ SOLVED, NOT_FINITE, TOO_FEW, INACCURATE, OUT_OF_RANGE = range(5)
 VALUE, SPREAD, RESIDUAL = range(3)
 
 # Then the nodes, the scales, the whitener, and the whitener in powers of x.
-COUNT, LOG_ROOTS, MINUS_LOWEST, HIGHEST, FREEDOM, RANK, CONDITION, DESIGN_SCALARS = range(8)
+COUNT, LOG_ROOTS, MINUS_LOWEST, HIGHEST, MINUS_LIGHTEST, FREEDOM, RANK, CONDITION = range(8)
+DESIGN_SCALARS = 8
 # Then the coefficients of powers, those of the basis, and their low parts where there is one
-# series or there are weights.
+# series, there are weights, or there are several variables.
 RESIDUAL_NORM, R_SQUARED, SOLUTION_SCALARS = range(3)
 
 
@@ -66,3 +67,8 @@ def whitener_of(design: Array, terms: int, in_powers: bool) -> Array:
     whitener = np.zeros((terms, terms, design.shape[1]))
     whitener[np.tri(terms, dtype=bool)] = design[first : first + size]
     return whitener.T
+
+
+def whitener_diagonal(design: Array, terms: int) -> Array:
+    """That of `whitener_of` the basis: ``(terms, designs)``."""
+    return np.asarray(design[DESIGN_SCALARS + 2 * terms - 1 + np.arange(1, terms + 1).cumsum()])

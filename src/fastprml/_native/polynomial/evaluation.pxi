@@ -140,18 +140,16 @@ cdef inline bint cancels(vec x, Fields basis, Fields a, int terms) noexcept nogi
 cdef bint any_cancels(
     cnp.ndarray design, cnp.ndarray solution, int terms, Py_ssize_t series, Py_ssize_t stop
 ) noexcept:
-    # At either end of its x.
     cdef Fields ends, basis, a
-    cdef int count
+    cdef int count, i
     while series < stop:
         count = min(stop - series, <Py_ssize_t> LANES)
         ends = fields_of(design, 0, series, count)
         basis = fields_of(design, DESIGN_SCALARS, series, count)
         a = fields_of(solution, SOLUTION_SCALARS + terms, series, count)
-        if cancels(-field(ends, MINUS_LOWEST), basis, a, terms):
-            return True
-        if cancels(field(ends, HIGHEST), basis, a, terms):
-            return True
+        for i in range(PROBES):
+            if cancels(probe(-field(ends, MINUS_LOWEST), field(ends, HIGHEST), i), basis, a, terms):
+                return True
         series += count
     return False
 

@@ -1,4 +1,4 @@
-# Terms in several variables, for predictions and for fits whose Gram matrix BLAS makes.
+# Terms in several variables: for predictions, and for fits that the kernel's own solve cannot do.
 
 cimport cython
 cimport numpy as cnp
@@ -6,7 +6,24 @@ cimport numpy as cnp
 from fastprml._native.polynomial.double_double cimport (
     across_lanes, lanes_of, pair, plus, tidy, times, wide, widen,
 )
-from fastprml._native.vector cimport LANES, lane_sum, load_first, splat, store_first, vec
+from fastprml._native.polynomial.products cimport add_gram, next_term_exactly, triangle
+from fastprml._native.vector cimport (
+    LANES, absolute, all_lanes, fma, lane_max, lane_sum, load_first, maximum, splat, store_first,
+    vec,
+)
+
+cdef struct Mixer:  # combinations of the terms: a row of high parts and one of low parts for each
+    const double* high
+    const double* low
+    Py_ssize_t count
+    bint triangular  # whether combination k has no term past k
+    double plain_size  # up to this sum of magnitudes, float64 is enough for a value
+
+
+cdef Mixer mixer_of(cnp.ndarray parts, bint triangular, double plain_size) noexcept:
+    cdef const double* high = doubles(parts)
+    cdef Py_ssize_t count = cnp.PyArray_DIM(parts, 1)
+    return Mixer(high, high + count * cnp.PyArray_DIM(parts, 2), count, triangular, plain_size)
 
 
 @cython.final
@@ -16,6 +33,8 @@ cdef class Expansion(Scratch):
     cdef Problem problem
     cdef Tile* tile
     cdef vec* table
+    cdef wide* exact_table
+    cdef vec* mixed
     cdef tuple arrays
 
     def __cinit__(
@@ -30,6 +49,7 @@ cdef class Expansion(Scratch):
         cdef Py_ssize_t head = vectors_for(sizeof(Tile)) + vectors_for(sizeof(Design))
         cdef Tile* tile = <Tile*> self.reserve(
             head + 4 * terms + totals_size(terms, False) + table_size(&problem.model)
+            + 5 * GROUP * terms
         )
         self.tile, tile.design = tile, <Design*> (tile + 1)
         tile.design.node = <vec*> tile + head
@@ -37,15 +57,84 @@ cdef class Expansion(Scratch):
         tile.coefficients = <wide*> (tile.design.scale + terms)
         tile.totals = <vec*> (tile.coefficients + terms)
         self.table = tile.totals + totals_size(terms, False)
+        self.mixed = self.table + table_size(&problem.model)
+        self.exact_table = <wide*> (self.mixed + GROUP * terms)
         set_rows(problem, tile, x, y, weights, weighting)
         set_basis(problem, tile, basis, start)
         tile.x.series_step, tile.series, tile.y_scale = 0, 1, splat(y_scale)
         tile.stage = SUMS
 
+    cdef const wide* exact_terms(self, int variable, int order) noexcept nogil:
+        # The terms of `table` in double-double, or their derivatives by one variable.
+        cdef const Model* model = &self.problem.model
+        cdef const Design* design = self.tile.design
+        cdef const vec* x = self.table + 2 * GROUP * model.terms
+        cdef wide* terms = self.exact_table
+        cdef wide* lower = terms + GROUP * model.terms  # the derivatives of one order less
+        cdef int level, k, u, parent
+        for level in range(order + 1):
+            terms, lower = lower, terms
+            for u in range(GROUP):
+                terms[u] = widen(self.table[u] * <double> (level == 0))
+            for k in range(1, model.terms):
+                parent = GROUP * parent_of(model, k)
+                next_term_exactly(
+                    terms + parent, x + GROUP * variable_of(model, k), design.node[k - 1],
+                    design.scale[k], GROUP, terms + GROUP * k,
+                )
+                for u in range(GROUP if level and variable_of(model, k) == variable else 0):
+                    terms[GROUP * k + u] = tidy(plus(
+                        terms[GROUP * k + u],
+                        times(lower[parent + u], widen(design.scale[k] * <double> level)),
+                    ))
+        return terms
+
+    cdef void mix_group(self, Mixer mixer, int variable, int order) noexcept nogil:
+        # Fills `mixed` from `table`. Only the values that cancel are made in double-double.
+        cdef Py_ssize_t terms = self.problem.model.terms, used, j, k, u
+        cdef vec* largest = self.table + GROUP * terms
+        cdef const wide* exact = NULL
+        cdef vec plain[GROUP]
+        cdef wide total[GROUP]
+        cdef vec size, entry
+        for j in range(terms):
+            largest[j] = splat(0)
+            for u in range(GROUP):
+                largest[j] = maximum(absolute(self.table[GROUP * j + u]), largest[j])
+        for k in range(mixer.count):
+            used, size = k + 1 if mixer.triangular else terms, splat(0)
+            for u in range(GROUP):
+                plain[u] = splat(0)
+            for j in range(used):
+                entry = splat(mixer.high[k * terms + j])
+                size = fma(absolute(entry), largest[j], size)
+                for u in range(GROUP):
+                    plain[u] = fma(entry, self.table[GROUP * j + u], plain[u])
+            if not all_lanes(size <= mixer.plain_size):
+                exact = exact if exact else self.exact_terms(variable, order)
+                for u in range(GROUP):
+                    total[u] = widen(splat(0))
+                for j in range(used):
+                    for u in range(GROUP):
+                        total[u] = plus(total[u], times(exact[GROUP * j + u], pair(
+                            splat(mixer.high[k * terms + j]), splat(mixer.low[k * terms + j])
+                        )))
+                for u in range(GROUP):
+                    plain[u] = total[u].high + total[u].low
+            for u in range(GROUP):
+                self.mixed[GROUP * k + u] = plain[u]
+
+    cdef tuple tallies(self):
+        cdef const vec* totals = self.tile.totals
+        return (
+            lane_sum(totals[<int> COUNT]), lane_sum(totals[<int> LOG_ROOTS]),
+            lane_max(totals[<int> MINUS_LIGHTEST]),
+        )
+
     def tabulate(self, Py_ssize_t start, Py_ssize_t stop, cnp.ndarray terms, cnp.ndarray residuals):
         """Fill `residuals`, and a row of `terms` for each term unless it is None.
 
-        Gives the number of rows present and the sum of the logarithms of their roots.
+        Gives the tallies COUNT, LOG_ROOTS and MINUS_LIGHTEST.
         """
         cdef Tile* tile = self.tile
         cdef int count = self.problem.model.terms, k
@@ -67,7 +156,60 @@ cdef class Expansion(Scratch):
                 for k in range(count if table else 0):
                     write_group(self.table + GROUP * k, place, table + k * width + done)
                 done += group_rows(0)
-        return lane_sum(tile.totals[<int> COUNT]), lane_sum(tile.totals[<int> LOG_ROOTS])
+        return self.tallies()
+
+    def mix(
+        self, Py_ssize_t start, Py_ssize_t stop, cnp.ndarray parts, double plain_size,
+        cnp.ndarray out, int variable=0, int order=0,
+    ):
+        """Write combinations of the terms, or of their derivatives, to the rows of `out`.
+
+        `parts` is (2, combinations, terms); as many combinations as terms are a triangle.
+        """
+        cdef bint triangular = cnp.PyArray_DIM(parts, 1) == cnp.PyArray_DIM(parts, 2)
+        cdef Mixer mixer = mixer_of(parts, triangular, plain_size)
+        cdef Py_ssize_t pitch = stride(out, 0) // sizeof(double), k
+        cdef double* target = doubles(out)
+        cdef Place place
+        self.tile.needs_gram = False
+        with nogil:
+            while start < stop:
+                place = place_in(self.tile, start, stop, 0)
+                fill_product_table(&self.problem, self.tile, place, self.table, NULL)
+                self.mix_group(mixer, variable, order)
+                for k in range(mixer.count):
+                    write_group(self.mixed + GROUP * k, place, target + k * pitch)
+                start += group_rows(0)
+                target += group_rows(0)
+
+    def gram(
+        self, Py_ssize_t start, Py_ssize_t stop, cnp.ndarray parts, double plain_size,
+        cnp.ndarray out,
+    ):
+        """Write the Gram matrix of the terms, or of a triangle of combinations. Gives tallies."""
+        cdef Py_ssize_t terms = self.problem.model.terms, j, k
+        cdef bint mixing = parts is not None
+        cdef Mixer mixer = mixer_of(parts if mixing else out[None], True, plain_size)
+        cdef Scratch scratch = Scratch.__new__(Scratch)
+        cdef vec* sums = scratch.reserve(triangle(terms))
+        cdef double* matrix = doubles(out)
+        cdef Place place
+        self.tile.needs_gram = not mixing
+        with nogil:
+            clear(self.tile.totals, TALLIES)
+            for k in range(triangle(terms)):
+                sums[k] = splat(0)
+            while start < stop:
+                place = place_in(self.tile, start, stop, 0)
+                fill_product_table(&self.problem, self.tile, place, self.table, self.tile.totals)
+                if mixing:
+                    self.mix_group(mixer, 0, 0)
+                add_gram(self.mixed if mixing else self.table, terms, sums)
+                start += group_rows(0)
+            for k in range(terms):
+                for j in range(k + 1):
+                    matrix[k * terms + j] = matrix[j * terms + k] = lane_sum(sums[triangle(k) + j])
+        return self.tallies()
 
     def exact_sums(self, Py_ssize_t start, Py_ssize_t stop, cnp.ndarray out):
         """Write the residuals' products with each term and themselves, as high and low parts."""

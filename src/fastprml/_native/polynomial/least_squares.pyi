@@ -20,7 +20,20 @@ class Solver(Protocol):
 class Expansion(Protocol):
     def tabulate(
         self, start: int, stop: int, terms: Array | None, residuals: Array
-    ) -> tuple[float, float]: ...
+    ) -> tuple[float, float, float]: ...
+    def mix(
+        self,
+        start: int,
+        stop: int,
+        parts: Array,
+        plain_size: float,
+        out: Array,
+        variable: int = 0,
+        order: int = 0,
+    ) -> None: ...
+    def gram(
+        self, start: int, stop: int, parts: Array | None, plain_size: float, out: Array
+    ) -> tuple[float, float, float]: ...
     def exact_sums(self, start: int, stop: int, out: Array) -> None: ...
 
 class Kernels(Protocol):
@@ -46,7 +59,7 @@ class Kernels(Protocol):
         options: Options,
         tree: Array,
         basis: Array,
-        start: Array,
+        start: Array | None,
         y_scale: float,
     ) -> Expansion: ...
     def evaluate(

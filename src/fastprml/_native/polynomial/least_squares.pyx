@@ -107,6 +107,9 @@ cdef class Solver(Results):
 
     `solve` does whole panels. A long panel goes through `open`, then rounds of `scan` on blocks
     of rows, `absorb` of their results in order and `advance`, and then `close`.
+
+    `tolerated` is a failure that is not reported. OUT_OF_RANGE, which is about the powers of x,
+    asks for a summary of the rows that can be merged.
     """
 
     cdef Problem problem
@@ -146,7 +149,7 @@ cdef class Solver(Results):
         self.tiles = series // self.line * self.tiles_in_line
         problem.rows = cnp.PyArray_DIM(y, 0)
         problem.weighting = <Weighting> weighting
-        problem.omit = omit
+        problem.omit, problem.summarizing = omit, tolerated == OUT_OF_RANGE
         problem.exact = problem.rows * series <= SMALL
         # Past this much work, several variables are better served by the path through BLAS.
         problem.patient = variables is None or problem.rows * problem.model.terms ** 2 <= 2 ** 21
@@ -166,7 +169,8 @@ cdef class Solver(Results):
         self.pass_vectors = pass_size(problem, self.tiles_in_panel)
         self.panels = (self.tiles + self.tiles_in_panel - 1) // self.tiles_in_panel
         self.panel_series = min(self.line, <Py_ssize_t> LANES) * self.tiles_in_panel
-        self.allocate(problem.model.terms, series, pilot, series == 1 or weights is not None)
+        cdef bint low_parts = series == 1 or weights is not None or variables is not None
+        self.allocate(problem.model.terms, series, pilot, low_parts)
 
     cdef void look_ahead(self, Source* source) noexcept:
         if self.problem.across:

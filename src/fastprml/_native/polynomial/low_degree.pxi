@@ -2,7 +2,6 @@
 # than the arithmetic. It runs at about the speed of memory.
 
 from fastprml._native.polynomial.products cimport pick, triangle
-from fastprml._native.polynomial.tallies cimport log_present
 from fastprml._native.vector cimport (
     LANES, all_lanes, fma, fms, fnma, load, load_first, maximum, minimum, prefetch, select, splat,
     vec,
@@ -71,7 +70,7 @@ cdef void read_weighted(
         place.rows -= group_rows(place.lane)
         groups += 1
     if tile.needs_gram and problem.weighting != UNWEIGHTED:
-        tallies[<int> LOG_ROOTS] = tallies[<int> LOG_ROOTS] + log_present(root, groups)
+        tally_roots(root, groups, tallies)
 
 
 cdef inline void add_row(

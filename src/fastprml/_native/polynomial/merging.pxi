@@ -6,7 +6,7 @@
 
 from libc.math cimport fabs, log, sqrt
 
-from fastprml._native.polynomial.double_double cimport lanes_of, wide, widen
+from fastprml._native.polynomial.double_double cimport exact_product, lanes_of, plus, tidy, wide, widen
 from fastprml._native.polynomial.products cimport triangle
 from fastprml._native.vector cimport INF, LANES, splat, vec
 
@@ -106,7 +106,7 @@ cdef void add_part(const Part* part, int terms, Tile* tile, double* work) noexce
     cdef const double* a = lanes_of(&tile.coefficients.high)
     cdef double level = part.solution[<int> SOLUTION_SCALARS + part.terms] * y_scale - a[0]
     cdef double* row = work + part.terms * side
-    cdef vec* total
+    cdef wide* total
     for i in range(part.terms):
         terms_at(
             part.design[<int> DESIGN_SCALARS + i], lanes_of(design.node), lanes_of(design.scale),
@@ -125,8 +125,8 @@ cdef void add_part(const Part* part, int terms, Tile* tile, double* work) noexce
                 row[k] += part.mixer[i * part.terms + j] * root_scale * work[j * side + k]
         for j in range(side):
             for k in range(j + 1):
-                total = &sums_in(tile.totals)[sum_index(terms, j, k)].high
-                total[0] = total[0] + row[j] * row[k]
+                total = sums_in(tile.totals) + sum_index(terms, j, k)
+                total[0] = tidy(plus(total[0], exact_product(splat(row[j]), splat(row[k]))))
 
 
 cdef void add_tallies(const Part* part, Tile* tile) noexcept nogil:
@@ -138,6 +138,9 @@ cdef void add_tallies(const Part* part, Tile* tile) noexcept nogil:
     for i in range(TALLIES):
         tallies[i] = splat(part.design[i])
     tallies[<int> LOG_ROOTS] = tallies[<int> LOG_ROOTS] + tallies[<int> COUNT] * log(ratio)
+    if part.design[<int> MINUS_LIGHTEST] == -INF:  # it had no weights
+        tallies[<int> MINUS_LIGHTEST] = splat(-1)
+    tallies[<int> MINUS_LIGHTEST] = tallies[<int> MINUS_LIGHTEST] * ratio
     add_totals(tile.totals, tallies, 0)
 
 
@@ -162,7 +165,7 @@ def merge(tuple fits, tuple options, bint lower_degree):
     cdef double* work = lanes_of(table + GROUP * most)
     cdef Shortlist shortlist = shortlist_in(lone.memory, model.terms)
     cdef double size = 0, growth = 0, level
-    lone.problem.merging = True
+    tile.stage = EXACT_SUMS
     for i in range(count):
         parts[i].mixer = work + (i + 1) * room
         parts[i].values = parts[i].mixer + most * most
@@ -201,5 +204,5 @@ def merge(tuple fits, tuple options, bint lower_degree):
     cdef double condition = lanes_of(&tile.design.condition)[0]
     return (
         (model.terms, results.design, results.solution), <int> lanes_of(&tile.failure)[0],
-        condition + growth * sqrt(condition),
+        (1 + growth) * sqrt(condition),
     )

@@ -8,6 +8,9 @@ from fastprml._native.vector cimport (
     absolute, fma, mask, maximum, minimum, select, splat, square_root, vec,
 )
 
+cdef enum:
+    PROBES = 5
+
 cdef struct Errors:  # of a step, in the norm of the weighted residuals
     vec from_sums  # shrinks when the pass is repeated from the new coefficients
     vec from_residuals  # shrinks only in double-double
@@ -17,9 +20,9 @@ cdef struct Errors:  # of a step, in the norm of the weighted residuals
 # Standard errors have a relative error of about the condition number times the roundoff.
 cdef double SAMPLED_CONDITION_LIMIT = 3e5
 cdef double CONDITION_LIMIT = 1e6
-cdef double MERGE_CONDITION_LIMIT = 1e7  # which promises 8 digits
 cdef double EXACT_CONDITION_LIMIT = 1e13  # bands are computed from a rounded whitener
 cdef double SOLVE_CONDITION_LIMIT = 1e21
+cdef double STIFF_ROOTS = 1e3  # a wider spread of the weights' roots can hide errors at light rows
 
 
 cdef void expand_in_powers(const Model* model, Design* design) noexcept nogil:
@@ -121,6 +124,13 @@ cdef vec spread_at(const Design* design, int terms, vec x, vec* term) noexcept n
     return square_root(total)
 
 
+cdef inline vec probe(vec lowest, vec highest, int number) noexcept nogil:
+    # The ends of x, and places between them that are unlikely to be nodes. Light rows may lie
+    # there, where the terms far outgrow their size on the other rows.
+    cdef double[PROBES] shares = [0, 1, 0.13, 0.47, 0.81]
+    return lowest * (1 - shares[number]) + highest * shares[number]
+
+
 cdef Errors step(const Model* model, Tile* tile, wide* work) noexcept nogil:
     # Newton's step from the coefficients that the last pass took residuals of.
     cdef const Design* design = tile.design
@@ -215,13 +225,15 @@ cdef inline mask within_tolerance(
     cdef mask within = (error <= noise * 5e-10) & (sum_error <= tile.residual_sum * 5e-12)
     # And fitted values to 1e-11 of the size of y. Where a light row lies far out the terms can far
     # outgrow y, so they are no measure of it, and double-double may need a repeat too.
+    cdef mask outgrows_y
     cdef vec reach = design.reach * design.norm[0]
     cdef vec y_size = square_root(absolute(tile.total_sum.high))
     y_size = fma(absolute(tile.coefficients.high), design.norm[0], y_size)
     if not exact:
         within = within & (error * reach <= (errors.data_size + norm) * 5e-12)
     if tile.passes < 5:
-        within = within & (~(reach > 256.0) | (error * reach <= y_size * 1e-12))
+        outgrows_y = (reach > 256.0) | (errors.data_size > y_size * 16.0)
+        within = within & (~outgrows_y | (error * reach <= y_size * 1e-12))
     return within
 
 

@@ -3,13 +3,13 @@
 from fastprml._native.polynomial.double_double cimport lanes_of, scaled, wide
 from fastprml._native.polynomial.products cimport triangle
 from fastprml._native.vector cimport (
-    INF, NOT_A_NUMBER, SMALLEST_NORMAL, absolute, all_lanes, any_lane, mask, maximum, select,
-    splat, square_root, store_first, vec,
+    INF, NOT_A_NUMBER, SMALLEST_NORMAL, absolute, all_lanes, any_lane, mask, maximum, minimum,
+    select, splat, square_root, store_first, vec,
 )
 
 cdef enum:
     MOST_PASSES = 9
-    DESIGN_SCALARS = 7  # rows of the records, as in fastprml.polynomial._records
+    DESIGN_SCALARS = 8  # rows of the records, as in fastprml.polynomial._records
     SOLUTION_SCALARS = 2
 
 cdef struct Records:  # a column for each design, and for each series
@@ -43,14 +43,24 @@ cdef void begin(const Problem* problem, Tile* tile, vec* memory) noexcept nogil:
     restart(problem, tile)
 
 
+cdef vec reach_of(const Model* model, const Design* design, wide* work) noexcept nogil:
+    # No row's leverage is over 1, which bounds the spread at the lightest.
+    cdef vec bound = splat(-1) / design.tallies[<int> MINUS_LIGHTEST], reach = splat(0), x
+    cdef int i
+    if model.tree:
+        return select(bound > STIFF_ROOTS, bound, reach)
+    for i in range(PROBES):
+        x = probe(-design.tallies[<int> MINUS_LOWEST], design.tallies[<int> HIGHEST], i)
+        reach = maximum(spread_at(design, model.terms, x, <vec*> work), reach)
+    return minimum(reach, bound)
+
+
 cdef bint accept_design(const Problem* problem, Tile* tile, wide* work) noexcept nogil:
     # Factorises the Gram matrix. If a better one can be had, sets the stage that gets it.
     cdef const Model* model = &problem.model
     cdef Design* design = tile.design
     cdef bint exact = tile.stage == EXACT_SUMS
     cdef double limit = CONDITION_LIMIT if tile.searched else SAMPLED_CONDITION_LIMIT
-    if problem.merging:
-        limit = MERGE_CONDITION_LIMIT
     cdef double needed = 1 if model.ridge_root else max(model.terms - model.first, 1)
     cdef vec size = splat(0), failure = splat(<double> SOLVED)
     cdef mask unsound
@@ -63,8 +73,13 @@ cdef bint accept_design(const Problem* problem, Tile* tile, wide* work) noexcept
         (design.condition <= (EXACT_CONDITION_LIMIT if exact else limit))
         & (design.solve_condition <= SOLVE_CONDITION_LIMIT)
     )
+    # Nodes from a sample that misses rare or far x can be a sound basis, but cannot stand for them.
+    cdef mask outgrown = size > square_root(design.tallies[<int> COUNT]) * (8.0 * model.terms)
+    cdef mask poor = unsound
+    if problem.summarizing:
+        poor = poor | outgrown | (design.rank < <double> model.terms) | (design.condition > 1e4)
     if not tile.searched and any_lane(
-        live_lanes(tile) & unsound & (design.tallies[<int> COUNT] >= needed)
+        live_lanes(tile) & poor & (design.tallies[<int> COUNT] >= needed)
     ):
         tile.stage = SEARCH
         return False
@@ -78,12 +93,10 @@ cdef bint accept_design(const Problem* problem, Tile* tile, wide* work) noexcept
         tile.stage = EXACT_SUMS
         return False
     design.failure = fail(failure, unsound, INACCURATE)
-    design.reach = splat(0)
-    if problem.weighting != UNWEIGHTED and model.tree == NULL:
-        design.reach = maximum(
-            spread_at(design, model.terms, -design.tallies[<int> MINUS_LOWEST], <vec*> work),
-            spread_at(design, model.terms, design.tallies[<int> HIGHEST], <vec*> work),
-        )
+    design.reach = splat(0) if problem.weighting == UNWEIGHTED else reach_of(model, design, work)
+    design.reach = select(  # the cause may be a far row, which takes the whole error
+        design.condition > 1e5, maximum(design.reach, splat(1)), design.reach
+    )
     tile.needs_gram = False
     return True
 

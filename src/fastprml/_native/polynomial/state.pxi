@@ -11,6 +11,7 @@ from libc.stdint cimport int16_t
 
 from fastprml._native.polynomial.double_double cimport wide
 from fastprml._native.polynomial.products cimport triangle
+from fastprml._native.polynomial.tallies cimport log_present, minus_lightest
 from fastprml._native.vector cimport is_nan, mask, select, splat, vec
 
 cdef enum Stage:  # the pass that a tile waits for
@@ -24,7 +25,7 @@ cdef enum Failure:  # as in fastprml.polynomial._records
     SOLVED, NOT_FINITE, TOO_FEW, INACCURATE, OUT_OF_RANGE
 
 cdef enum:  # what a pass gathers about the rows, beside the products
-    COUNT, LOG_ROOTS, MINUS_LOWEST, HIGHEST, TALLIES
+    COUNT, LOG_ROOTS, MINUS_LOWEST, HIGHEST, MINUS_LIGHTEST, TALLIES
 
 cdef enum:  # columns of the tree, as in fastprml.polynomial._monomials
     PARENT, VARIABLE, POWER, LOWER
@@ -45,7 +46,7 @@ cdef struct Design:  # all that does not depend on y. Matrices are terms x terms
     vec rank  # distinct x found, up to `terms`
     vec condition  # what errors in the Gram matrix are multiplied by
     vec solve_condition  # the same for errors made in solving
-    vec reach  # what errors are multiplied by at the ends of x, where a light row may lie
+    vec reach  # what errors are multiplied by where a light row may lie
     vec freedom
     vec failure
     vec* node
@@ -83,7 +84,7 @@ cdef struct Problem:
     bint omit
     bint across  # whether a pass has a series in each lane, or samples of one series
     bint exact  # whether it is small enough to use double-double throughout
-    bint merging  # whether the sums come from other fits
+    bint summarizing  # whether the values at the nodes will stand for the rows
     bint patient  # whether it may take the Gram matrix in double-double
     Py_ssize_t variable_step  # bytes from one variable of x to the next
     const double* bases  # of each of several variables
@@ -181,6 +182,11 @@ cdef inline Place place_in(
     place.lane = lane
     place.series = tile.series
     return place
+
+
+cdef inline void tally_roots(const vec* root, Py_ssize_t groups, vec* tallies) noexcept nogil:
+    tallies[<int> LOG_ROOTS] = tallies[<int> LOG_ROOTS] + log_present(root, groups)
+    tallies[<int> MINUS_LIGHTEST] = minus_lightest(root, groups, tallies[<int> MINUS_LIGHTEST])
 
 
 cdef inline void read_design(

@@ -7,7 +7,7 @@ from fastprml._native.polynomial.products cimport (
     add_gram, add_products, add_products_exactly, group_dot, horner_step_exactly, next_term,
     next_term_exactly, pick, subtract_term, subtract_term_exactly, triangle,
 )
-from fastprml._native.polynomial.tallies cimport count_present, log_present
+from fastprml._native.polynomial.tallies cimport count_present
 from fastprml._native.vector cimport (
     INF, LANES, fms, lane_max, lane_sum, maximum, minimum, select, splat, vec,
 )
@@ -34,7 +34,8 @@ cdef inline void clear(vec* totals, Py_ssize_t vectors) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(vectors):
         totals[i] = splat(0)
-    totals[<int> MINUS_LOWEST] = totals[<int> HIGHEST] = splat(-INF)
+    for i in range(MINUS_LOWEST, TALLIES):
+        totals[i] = splat(-INF)
 
 
 cdef void add_totals(vec* totals, const vec* more, Py_ssize_t sums) noexcept nogil:
@@ -51,7 +52,7 @@ cdef inline void tally(
     cdef vec lowest = -tallies[<int> MINUS_LOWEST], highest = tallies[<int> HIGHEST]
     cdef int u
     if problem.weighting != UNWEIGHTED:
-        tallies[<int> LOG_ROOTS] = tallies[<int> LOG_ROOTS] + log_present(root, 1)
+        tally_roots(root, 1, tallies)
     if problem.omit or problem.weighting != UNWEIGHTED or place.rows < group_rows(place.lane):
         tallies[<int> COUNT] = tallies[<int> COUNT] + count_present(root)
         for u in range(GROUP):

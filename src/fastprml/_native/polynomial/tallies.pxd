@@ -1,5 +1,5 @@
 from fastprml._native.logarithm cimport log_normal, logarithm
-from fastprml._native.vector cimport all_lanes, select, splat, vec
+from fastprml._native.vector cimport INF, all_lanes, maximum, minimum, select, splat, vec
 
 
 cdef inline vec count_present(const vec* root) noexcept nogil:
@@ -8,6 +8,17 @@ cdef inline vec count_present(const vec* root) noexcept nogil:
     for u in range(8):
         count = select(root[u] != 0.0, count + 1.0, count)
     return count
+
+
+cdef inline vec minus_lightest(const vec* root, Py_ssize_t groups, vec so_far) noexcept nogil:
+    cdef vec part
+    cdef Py_ssize_t group, u
+    for group in range(groups):
+        part = splat(INF)
+        for u in range(8):
+            part = select(root[8 * group + u] != 0.0, minimum(part, root[8 * group + u]), part)
+        so_far = maximum(so_far, -part)
+    return so_far
 
 
 cdef inline vec log_present(const vec* root, Py_ssize_t groups) noexcept nogil:
