@@ -9,7 +9,7 @@ import pytest
 from sklearn.preprocessing import PolynomialFeatures
 
 import fastprml as fp
-from fastprml.polynomial import _matrices, _multivariate
+from fastprml.polynomial import _matrices, _multivariate, _terms, _wide
 from tests.awkward import LAYOUTS
 from tests.polynomial.reference import Exact, assert_accurate
 
@@ -24,7 +24,8 @@ SPREADS = {
 @pytest.fixture(params=["kernel", "lapack"])
 def path(request, monkeypatch):
     if request.param == "lapack":
-        monkeypatch.setattr(_multivariate, "_KERNEL_TERMS", 0)
+        for module in (_multivariate, _terms, _wide):
+            monkeypatch.setattr(module, "KERNEL_TERMS", 0)
 
 
 @pytest.mark.parametrize("spread", SPREADS)
@@ -93,8 +94,9 @@ def test_layouts_gaps_and_series(path, rng):
             )
             np.testing.assert_allclose(fit.covariance[..., k], alone.covariance, atol=1e-13)
             np.testing.assert_allclose(fit.log_likelihood[k], alone.log_likelihood, rtol=1e-12)
-            bands = np.array(fit.prediction_interval(x[1:5]))[..., k]
-            np.testing.assert_allclose(bands, alone.prediction_interval(x[1:5]), rtol=1e-11)
+            bands = np.array(fit.prediction_interval(x[1:5], sample_weight=2))[..., k]
+            expected = alone.prediction_interval(x[1:5], sample_weight=2)
+            np.testing.assert_allclose(bands, expected, rtol=1e-11)
     shared = fp.fit_multivariate_polynomial(x[10:], y[10:].T, 2, axis=1)
     alone = fp.fit_multivariate_polynomial(x[10:], y[10:, 1], 2)
     np.testing.assert_allclose(
@@ -166,7 +168,7 @@ CANCELLING = {
 
 @pytest.mark.parametrize("case", CANCELLING)
 @pytest.mark.parametrize(("rows", "noise"), [(200, 1), (40, 1), (140, 1e-9)])
-def test_terms_that_cancel(rng, case, rows, noise):
+def test_terms_that_cancel(path, rng, case, rows, noise):
     make, degree, options = CANCELLING[case]
     if "sample_weight" in options:
         options = {"sample_weight": rng.random(rows) * (np.arange(rows) != 5)}

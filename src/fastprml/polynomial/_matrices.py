@@ -57,27 +57,14 @@ def plus(first: Pair, second: Pair) -> Pair:
     return exact_sum(high, low + (first[1] + second[1]))
 
 
-def times(first: Pair, second: Pair) -> Pair:
-    """Element by element, by Dekker's product."""
-    (a, b), (c, d), high = _halves(first[0]), _halves(second[0]), first[0] * second[0]
-    low = ((a * c - high) + a * d + b * c) + b * d
-    return exact_sum(high, low + (first[0] * second[1] + first[1] * second[0]))
-
-
-def _halves(values: Array) -> Pair:
-    scaled = values * (2.0**27 + 1)
-    high = scaled - (scaled - values)
-    return high, values - high
-
-
-def precise_product(left: Pair, right: Pair, bits: float = 106) -> Pair:
-    """``left @ right`` to so many bits of a row's largest entry times a column's.
+def precise_product(left: Pair, right: Pair) -> Pair:
+    """``left @ right`` to 106 bits of a row's largest entry times a column's.
 
     This is Ozaki's scheme: the leading bits are cut into slices so narrow that BLAS multiplies
     them without rounding, and only the products of what remains are rounded.
     """
     width = (53 - len(right[0]).bit_length()) // 2
-    count = max(math.ceil((min(bits, 106) - 53) / width), 0)
+    count = math.ceil(53 / width)
     high, low = np.zeros((2, len(left[0]), right[0].shape[1]))
     for i in range(0, len(high), 1024):
         rows, row_rests = _slices(left[0][i : i + 1024], left[1][i : i + 1024], 1, width, count)

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from fastprml._arrays import FLOAT64, Array, as_numbers
 from fastprml._checks import NanPolicy, omits_missing
 from fastprml.polynomial._monomials import Monomials, monomials
-from fastprml.polynomial._precise import PreciseFit
 from fastprml.polynomial._records import (
     BUILDS,
     CONDITION,
@@ -31,9 +30,9 @@ from fastprml.polynomial._samples import (
 )
 from fastprml.polynomial._solver import solve, solve_many
 from fastprml.polynomial._surface import MultivariatePolynomialFit, column_names
-from fastprml.polynomial._wide import CONDITION_LIMIT, UndeterminedError
-
-_KERNEL_TERMS = 101  # up to here the kernel's Gram matrix and solve are faster than BLAS's
+from fastprml.polynomial._terms import KERNEL_TERMS, Terms
+from fastprml.polynomial._whitening import CONDITION_LIMIT, UndeterminedError
+from fastprml.polynomial._wide import WideFit
 
 
 class _Problem(NamedTuple):
@@ -110,38 +109,16 @@ def fit_multivariate_polynomial(
     weights, weighting = read_weights(sample_weight, sigma)
     options = (degree, intercept, ridge, penalize_intercept, 0.0, 1.0)
     problem = _Problem(x, y, weights, weighting, omit, options, layout, terms)
-    records = _fit_in_kernel(problem)
-    cancelling = _cancelling(records, problem) if records else frozenset()
-    if not records or (cancelling and layout.shape):  # the kernel keeps one series' low parts only
-        records = _fit_by_blas(problem)
-        cancelling = _cancelling(records, problem)
+    records = _fit_in_kernel(problem) or _fit_by_whitening(problem)
     return MultivariatePolynomialFit(
-        *records, options, weighting, layout, x.shape[1], column_names(X), cancelling
-    )
-
-
-def _worst_condition(design: Array) -> float:
-    conditions = design[CONDITION]
-    return float(conditions[0] if len(conditions) == 1 else np.fmax.reduce(conditions, initial=0))
-
-
-def _cancelling(records: tuple[Array, Array], problem: _Problem) -> frozenset[int]:
-    """The series whose terms, summed in float64, could be out by 1e-11 of the largest target."""
-    (design, solution), count = records, len(problem.terms.tree)
-    if not _worst_condition(design) > 1e6:
-        return frozenset()
-    magnitudes = np.abs(problem.y, dtype=FLOAT64)
-    largest = magnitudes.max(problem.layout.axis, where=problem.present(), initial=0).ravel()
-    sizes = np.abs(solution[SOLUTION_SCALARS + count :][:count] / 1e4).sum(axis=0)
-    return frozenset(
-        np.flatnonzero((sizes > largest) | (design[CONDITION] > CONDITION_LIMIT)).tolist()
+        *records, options, weighting, layout, x.shape[1], column_names(X)
     )
 
 
 def _fit_in_kernel(problem: _Problem) -> tuple[Array, Array] | None:
-    """The records, or None for whatever `_fit_by_blas` must fit or explain."""
+    """The records, or None for whatever `_fit_by_whitening` must fit or explain."""
     x, y, weights, weighting, omit, options, layout, terms = problem
-    if len(terms.tree) > _KERNEL_TERMS or not y.size:
+    if len(terms.tree) > KERNEL_TERMS or not y.size:
         return None
     first = None if weights is None else layout.align(weights, weight_name(weighting), len(x))
     if first is not None and layout.shape:
@@ -155,42 +132,56 @@ def _fit_in_kernel(problem: _Problem) -> tuple[Array, Array] | None:
         solver, report = solve(column, y, first, weighting, omit, options, variables=variables)
     else:
         solver, report = solve_many(column, y, weights, weighting, omit, options, layout, variables)
-    if report or _worst_condition(solver.design) > CONDITION_LIMIT:
+    if report or (solver.design[CONDITION] > CONDITION_LIMIT).any():
         return None
     if options[2] and (solver.design[FREEDOM] < 0.5).any():  # the kernel's has cancelled
         return None
     return solver.design, solver.solution
 
 
-def _fit_by_blas(problem: _Problem) -> tuple[Array, Array]:
+def _fit_by_whitening(problem: _Problem) -> tuple[Array, Array]:
     x, y, weights, weighting, omit, options, layout, terms = problem
-    present = layout.samples_first(problem.present())
+    shape, count = (len(x), math.prod(layout.shape)), len(terms.tree)
+    present = layout.samples_first(problem.present()).reshape(shape)
     if weights is not None:
         aligned = layout.align(weights, weight_name(weighting), len(x))
-        weights = layout.samples_first(np.broadcast_to(aligned, y.shape))
-    y, count = layout.samples_first(y), len(terms.tree)
+        weights = layout.samples_first(np.broadcast_to(aligned, y.shape)).reshape(shape)
+    y, groups = layout.samples_first(y).reshape(shape), _sharing_a_design(present, weights)
     needed = 1 if options[2] else max(count - (not options[1]), 1)
-    design = np.full((DESIGN_SCALARS + count * (count + 3), math.prod(layout.shape)), np.nan)
-    solution = np.full((SOLUTION_SCALARS + 3 * count, design.shape[1]), np.nan)
-    for series, index in enumerate(np.ndindex(y.shape[1:])):
-        one = (slice(None), *index)
-        design[COUNT, series] = rows = np.count_nonzero(present[one])
-        if rows >= needed:
-            column = None if weights is None else weights[one]
-            fit = PreciseFit(x, y[one], column, weighting, present[one], options, terms)
-            try:
-                record, solution[:, series, None] = fit.records()
-            except UndeterminedError as error:
-                if omit and layout.shape and not options[2]:
-                    continue
-                raise ValueError(*error.args) from None
-            if len(record) > len(design):
-                design = np.pad(design, ((0, len(record) - len(design)), (0, 0)))
-            design[: len(record), series, None], design[len(record) :, series] = record, 0
-        elif not (omit and layout.shape):
-            raise ValueError(
-                f"X has {rows} usable rows, and degree {options[0]} in {x.shape[1]} variables "
-                f"needs {needed}. Lower the degree, or pass ridge."
-            )
+    designs = 1 if len(groups) == 1 else shape[1]
+    design = np.full((DESIGN_SCALARS + count * (count + 3), designs), np.nan)
+    solution = np.full((SOLUTION_SCALARS + 3 * count, shape[1]), np.nan)
+    for series in groups:
+        first, columns = series[0], series[:designs]
+        design[COUNT, columns] = rows = np.count_nonzero(present[:, first])
+        try:
+            if rows < needed:
+                raise UndeterminedError(
+                    f"X has {rows} usable rows, and degree {options[0]} in {x.shape[1]} variables "
+                    f"needs {needed}. Lower the degree, or pass ridge."
+                )
+            marked = y[:, first] if rows == len(x) else np.where(present[:, first], 0, np.nan)
+            column = None if weights is None else weights[:, first]
+            own = Terms(x, marked, column, weighting, options)
+            record, solution[:, series] = WideFit(
+                own, y if designs == 1 else y[:, series]
+            ).records()
+        except UndeterminedError as error:
+            if omit and layout.shape and (rows < needed or not options[2]):
+                continue
+            raise ValueError(*error.args) from None
+        if len(record) > len(design):
+            design = np.pad(design, ((0, len(record) - len(design)), (0, 0)))
+        design[: len(record), columns], design[len(record) :, columns] = record, 0
     design.flags.writeable = solution.flags.writeable = False
     return design, solution
+
+
+def _sharing_a_design(present: Array, weights: Array | None) -> list[list[int]]:
+    """The series, in groups that have the same rows and weights."""
+    if weights is not None and weights.strides[1]:
+        return [[series] for series in range(present.shape[1])]
+    groups: dict[bytes, list[int]] = {}
+    for series, rows in enumerate(np.packbits(present.T, axis=1)):
+        groups.setdefault(rows.tobytes(), []).append(series)
+    return list(groups.values())

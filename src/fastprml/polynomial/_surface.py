@@ -1,6 +1,7 @@
 """A fitted polynomial in several variables."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,10 +10,13 @@ from fastprml._arrays import FLOAT64, Array, as_numbers
 from fastprml._checks import NanPolicy, omits_missing, whole_number
 from fastprml._threads import map_blocks, plan
 from fastprml.polynomial._monomials import LOWER, POWER, VARIABLE, Monomials, monomials
-from fastprml.polynomial._precise import precise_blocks
 from fastprml.polynomial._records import (
     BUILDS,
+    CONDITION,
+    COUNT,
     DESIGN_SCALARS,
+    MINUS_LIGHTEST,
+    RESIDUAL_NORM,
     SOLUTION_SCALARS,
     UNWEIGHTED,
     Options,
@@ -24,7 +28,10 @@ from fastprml.polynomial._samples import (
     Layout,
 )
 from fastprml.polynomial._statistics import LeastSquaresFit, Values, power_name
-from fastprml.polynomial._wide import table_rows
+from fastprml.polynomial._terms import as_mixer, table_rows
+
+if TYPE_CHECKING:
+    from fastprml._native.polynomial.least_squares import Expansion
 
 
 class MultivariatePolynomialFit(LeastSquaresFit):
@@ -40,7 +47,7 @@ class MultivariatePolynomialFit(LeastSquaresFit):
     (11.0, array([2., 3.]))
     """
 
-    __slots__ = ("_cancelling", "_names", "_variables")
+    __slots__ = ("_names", "_variables")
 
     def __init__(
         self,
@@ -51,7 +58,6 @@ class MultivariatePolynomialFit(LeastSquaresFit):
         layout: Layout,
         variables: int,
         names: tuple[object, ...] | None,
-        cancelling: frozenset[int],
     ) -> None:
         self._design = design
         self._solution = solution
@@ -60,7 +66,6 @@ class MultivariatePolynomialFit(LeastSquaresFit):
         self._layout = layout
         self._variables = variables
         self._names = names
-        self._cancelling = cancelling  # the series that are evaluated in double-double
 
     @property
     def powers(self) -> Array:
@@ -117,17 +122,28 @@ class MultivariatePolynomialFit(LeastSquaresFit):
         """For each series, its values or a partial derivative."""
         columns = []
         for series, (basis, coefficients) in enumerate(self._curves()):
-            if series in self._cancelling:
+            if self._may_cancel(series):
                 high, low = start_of(self._solution, len(coefficients))[..., series, None]
-                task = (self._monomials(), basis, (high, low), variable, order)
-                columns.append(np.empty(len(points)))
-                for rows, block in precise_blocks(points, *task):
-                    columns[-1][rows] = block[:, 0]
+                # Float64 will do where the terms are not far larger than a typical y.
+                plain_size = -1 if order else 1e3 * (abs(high[0, 0]) + self._typical_error(series))
+                task = as_mixer((high, low)), plain_size, variable, order
+                columns.append(self._precisely(points, basis, *task)[0])
                 continue
             for _ in range(order):
                 coefficients = _differentiate(self._monomials(), basis, coefficients, variable)
             columns.append(self._values(points, basis, coefficients))
         return columns
+
+    def _may_cancel(self, series: int) -> bool:
+        """Whether the terms are nearly collinear, or may be huge at rows of little weight."""
+        design = self._design[:, series % self._design.shape[1]]
+        return bool(design[CONDITION] > 1e5 or design[MINUS_LIGHTEST] > -1e-3)
+
+    def _typical_error(self, series: int) -> float:
+        """At most the largest residual of a series."""
+        design = series % self._design.shape[1]
+        norm = self._solution[RESIDUAL_NORM, series] * self._root_scale()[design]
+        return float(norm / (2 * math.sqrt(self._design[COUNT, design])))
 
     def _values(
         self, points: Array, basis: Array, coefficients: Array, whitener: Array | None = None
@@ -135,34 +151,46 @@ class MultivariatePolynomialFit(LeastSquaresFit):
         """The surface at some points, or with a whitener the norm of the whitened terms."""
         out, start = np.empty(len(points)), np.zeros((2, len(coefficients)))
         start[0] = -coefficients  # the residuals of y = 0 about this are the values
-        tree = self._monomials().tree
-        task = (
-            points,
-            np.zeros(1),
-            None,
-            UNWEIGHTED,
-            False,
-            self._options,
-            tree,
-            basis,
-            start,
-            1.0,
-        )
+        terms = len(coefficients)
         if whitener is None:
             map_blocks(
-                lambda i, j: BUILDS[FLOAT64].Expansion(*task).tabulate(i, j, None, out[i:j]),
+                lambda i, j: self._expansion(points, basis, start).tabulate(i, j, None, out[i:j]),
                 len(points),
-                *plan(len(points), (len(tree) + 8 * self._variables) / 6),
+                *plan(len(points), (terms + 8 * self._variables) / 6),
             )
             return out
-        expansion, size = BUILDS[FLOAT64].Expansion(*task), table_rows(len(tree))
+        expansion, size = self._expansion(points, basis, start), table_rows(terms)
         for first in range(0, len(points), size):
             block = out[first : first + size]
-            table = np.empty((len(tree), len(block)))
+            table = np.empty((terms, len(block)))
             expansion.tabulate(first, first + len(block), table, block)
             table = whitener.T @ table
             np.sqrt(np.einsum("ij,ij->j", table, table), out=block)
         return out
+
+    def _precisely(
+        self,
+        points: Array,
+        basis: Array,
+        mixer: Array,
+        plain_size: float,
+        variable: int = 0,
+        order: int = 0,
+    ) -> Array:
+        """Combinations of the terms, or of their derivatives, in double-double: a row for each."""
+        out = np.empty((mixer.shape[1], len(points)))
+
+        def fill(i: int, j: int) -> None:
+            self._expansion(points, basis).mix(
+                i, j, mixer, plain_size, out[:, i:j], variable, order
+            )
+
+        map_blocks(fill, len(points), *plan(len(points), mixer.size * (order + 2) / 8))
+        return out
+
+    def _expansion(self, points: Array, basis: Array, start: Array | None = None) -> "Expansion":
+        rows = points, np.zeros(1), None, UNWEIGHTED, False, self._options
+        return BUILDS[FLOAT64].Expansion(*rows, self._monomials().tree, basis, start, 1.0)
 
     def _shaped(self, columns: list[Array], lone: bool) -> Values:
         if not self._layout.shape:
@@ -181,10 +209,10 @@ class MultivariatePolynomialFit(LeastSquaresFit):
             if packed.any():
                 low, spread = np.zeros((terms, terms)), np.empty(len(points))
                 low.T[np.tri(terms, dtype=bool)] = packed
-                for rows, block in precise_blocks(
-                    points, self._monomials(), basis, (whitener, low)
-                ):
-                    spread[rows] = np.linalg.norm(block, axis=1)
+                mixer, size = as_mixer((whitener, low)), table_rows(terms)
+                for first in range(0, len(points), size):
+                    table = self._precisely(points[first : first + size], basis, mixer, -1)
+                    spread[first : first + size] = np.linalg.norm(table, axis=0)
             else:
                 spread = self._values(points, basis, coefficients, whitener)
             columns.append(spread * scale)

@@ -1,306 +1,139 @@
 """Fits in several variables that are too wide, or too nearly collinear, for the kernel's solve.
 
-The terms, residuals and refinement are the kernel's. BLAS makes the Gram matrix block by block, and
-LAPACK factorises it. An ill-conditioned matrix is made again from terms whitened by its own factor,
-which takes the error of the covariance from the condition number down to its square root.
+Series that share their rows and weights share one whitener. Each is then refined by Newton's steps,
+with residuals that the kernel finds in double-double.
 """
 
-import functools
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
-from fastprml._threads import map_blocks
-from fastprml.polynomial._matrices import Pair, inverse_factor, precise_product, product
-from fastprml.polynomial._monomials import LOWER, POWER, VARIABLE, Monomials
+from fastprml.polynomial._matrices import plus
 from fastprml.polynomial._records import (
-    BUILDS,
     CONDITION,
     COUNT,
     DESIGN_SCALARS,
     FREEDOM,
     LOG_ROOTS,
+    MINUS_LIGHTEST,
     OUT_OF_RANGE,
     ROUNDOFF,
     SIGMA,
-    Options,
 )
 from fastprml.polynomial._solver import failure
+from fastprml.polynomial._terms import KERNEL_TERMS, PairwiseSum, Terms, merged_tallies
+from fastprml.polynomial._whitening import Whitening, undetermined, whiten
 
-if TYPE_CHECKING:
-    from fastprml._native.polynomial.least_squares import Expansion
-
-_SOUND_CONDITION = 1e6  # for a Gram matrix whose inverse is to have 9 digits
-CONDITION_LIMIT = 1e13  # the same, after whitening
 _MOST_STEPS = 8
-
-
-def table_rows(terms: int) -> int:
-    """The rows in a block: enough for BLAS to be efficient, and otherwise about 2 MB."""
-    return max(2**18 // terms // 64 * 64, 512) + 8  # a power of two would thrash the cache
-
-
-class UndeterminedError(ValueError):
-    """The rows do not determine the coefficients."""
-
-
-class Solved(NamedTuple):
-    whitener: Array
-    whitener_low: Array | None  # where float64 is too short for it
-    in_powers: Array
-    condition: float
-    freedom: float
-    residual_sum: float
+_PRECISE_WHITENER_ERROR = 1e-10
 
 
 class WideFit:
-    """One series whose values are known to be valid. `records` fits it."""
+    """The columns of ``y`` over one design, whose values are known to be valid."""
 
-    def __init__(
-        self,
-        x: Array,
-        y: Array,
-        weights: Array | None,
-        weighting: int,
-        present: Array,
-        options: Options,
-        monomials: Monomials,
-    ) -> None:
-        self.options, self.monomials = options, monomials
-        self.rows, self.terms = len(y), len(monomials.tree)
-        self.given = (x, y, weights, weighting, not present.all(), options, monomials.tree)
-        self.free = slice(not options[1], None)
-        self.bases = np.empty((x.shape[1], 4, options[0] + 1))
-        targets = np.where(present, y, np.nan)  # an absent row must not offer a node
-        self.every_row = x.size * (options[0] + 3) <= 10**8  # else a sample, to keep the call short
-        BUILDS[FLOAT64].choose_bases(
-            x, targets, weights, weighting, True, options, self.every_row, 1, self.bases
-        )
-        variable, power = monomials.tree[1:, VARIABLE], monomials.tree[1:, POWER]
-        self.basis = np.zeros((2, self.terms))
-        self.basis[0, :-1] = self.bases[variable, 0, power - 1]
-        self.basis[1] = np.append(self.bases[0, 1, 0], self.bases[variable, 1, power])
-        self.y_scale = 2.0 ** -max(math.frexp(np.nanmax(np.abs(targets[present])))[1], -1000)
-        self.ridge_roots = np.full((self.terms, 1), math.sqrt(options[2]) * self.basis[1, 0])
-        self.ridge_roots[0] *= options[3]
-        self.start = np.zeros((2, self.terms))
-        if options[1]:
-            self.start[0, 0] = float(y[int(self.bases[0, 3, 0])]) * self.y_scale
-
-    def expansion(self) -> "Expansion":
-        return BUILDS[FLOAT64].Expansion(*self.given, self.basis, self.start, self.y_scale)
-
-    @functools.cached_property
-    def change_of_basis(self) -> tuple[Array, tuple[Array, Array, Array]]:
-        """A factor for each term, and then the steps of `subtract_rows`."""
-        powers, tree = self.monomials
-        scales = self.bases[:, 1].copy()
-        scales[:, 0] = 1
-        scales, (terms, variables) = scales.cumprod(axis=1), np.nonzero(powers)
-        factors = np.ones((self.terms, 1))
-        np.multiply.at(factors[:, 0], terms, scales[variables, powers[terms, variables]])
-        # Horner's rule in place: variable by variable, from its last node, in ascending terms.
-        which, node = np.nonzero(powers[terms, variables][:, None] > np.arange(self.options[0]))
-        order = np.lexsort((which, -node, variables[which]))
-        sources, variables, node = terms[which[order]], variables[which[order]], node[order]
-        steps = (
-            tree[sources, LOWER + variables].astype(np.intp),
-            sources,
-            self.bases[variables, 0, node],
-        )
-        return factors, steps
-
-    def to_powers(self, high: Array, low: Array | None = None) -> Array:
-        """Columns of coefficients of the basis, as coefficients of the monomials."""
-        factors, steps = self.change_of_basis
-        out = np.multiply(high, factors, order="C")
-        rest = None if low is None else np.multiply(low, factors, order="C")
-        subtract = BUILDS[FLOAT64].subtract_rows
-        map_blocks(lambda i, j: subtract(out, rest, *steps, i, j), out.shape[1], 64)
-        return np.asarray(out)
-
-    def tables(self) -> Iterator[tuple[slice, Array, tuple[float, float]]]:
-        """Blocks of rows, each with its weighted terms above its residuals, and its tallies."""
-        expansion, size = self.expansion(), table_rows(self.terms)
-        memory = np.empty((self.terms + 1) * size)
-        for start in range(0, self.rows, size):
-            stop = min(start + size, self.rows)
-            table = memory[: (self.terms + 1) * (stop - start)].reshape(self.terms + 1, -1)
-            yield slice(start, stop), table, expansion.tabulate(start, stop, table, table[-1])
-
-    def sums(self, whitener: Array | None) -> tuple[Array, Array]:
-        """Products of the free terms, whitened if asked, and the residual; and the tallies."""
-        side, tallies = self.terms + self.options[1], np.zeros(2)
-        total, recent = np.zeros((2, side, side))
-        for number, (_, whole, counts) in enumerate(self.tables()):
-            tallies += counts
-            table = whole[self.free]
-            if whitener is not None:
-                table[:-1] = product(whitener.T, table[:-1])
-            recent += table @ table.T
-            if number % 32 == 31:  # summing in two levels keeps the rounding from growing
-                total += recent
-                recent[:] = 0
-        return total + recent, tallies
-
-    def exact_sums(self) -> Array:
-        """Products of the residual with the free terms and with itself."""
-
-        def block(start: int, stop: int) -> Array:
-            out = np.empty((2, self.terms + 1))
-            self.expansion().exact_sums(start, stop, out)
-            return out
-
-        size = max(min(self.rows // 64, 2**26 // self.terms), 2**18 // self.terms, 1024)
-        parts = np.concatenate(map_blocks(block, self.rows, size))
-        return np.array([math.fsum(column) for column in parts.T[self.free].tolist()])
-
-    def whiten(self, gram: Array, penalty: Array | None) -> tuple[Array, float]:
-        """Upper triangular F with ``F' (gram + penalty' penalty) F = I``, and the condition."""
-        whitener, sizes = None, None
-        for _ in range(3):
-            if penalty is not None:
-                rows = penalty if whitener is None else product(penalty, whitener)
-                gram = gram + product(rows.T, rows)
-            diagonal = gram.diagonal()
-            sizes = diagonal if sizes is None else sizes
-            try:
-                inverse = inverse_factor(gram)
-            except np.linalg.LinAlgError:
-                break
-            whitener = inverse if whitener is None else product(whitener, inverse)
-            condition = float(np.einsum("i,ij,ij", sizes, whitener, whitener))
-            if not condition <= CONDITION_LIMIT:
-                break
-            if np.einsum("i,ij,ij", diagonal, inverse, inverse) <= _SOUND_CONDITION:
-                return whitener, condition
-            gram = self.sums(whitener)[0][:-1, :-1]
-        raise self.undetermined()
-
-    def short_column(self) -> tuple[int, int] | None:
-        """A column known to have too few distinct values, and how many it has."""
-        degree, intercept, ridge = self.options[:3]
-        distinct = np.count_nonzero(self.bases[:, 2], axis=1)
-        if self.every_row and not ridge and intercept and distinct.min() <= degree:
-            return int(distinct.argmin()), int(distinct.min())
-        return None
-
-    def undetermined(self) -> UndeterminedError:
-        degree, _, ridge = self.options[:3]
-        if short := self.short_column():
-            return UndeterminedError(
-                f"X[:, {short[0]}] has {short[1]} distinct value{'s' * (short[1] != 1)} in the "
-                f"usable rows, and degree {degree} needs {degree + 1}. "
-                "Drop it, lower the degree, or pass ridge."
-            )
-        return UndeterminedError(
-            f"The terms of degree {degree} in X are collinear, to the rounding of X or to over 16 "
-            "digits. Either some columns determine another, or a far row or a huge weight dwarfs "
-            "the rest, or X is far from 0 with ridge or without an intercept. Drop that column or "
-            f"row, lower the degree, centre and scale X, or pass {'a larger ' * bool(ridge)}ridge."
-        )
-
-    def freedom(self, whitener: Pair, in_powers: Array, count: float) -> float:
-        """The rows less the effective number of coefficients."""
-        spare = count - (self.terms - (not self.options[1]))
-        if not self.options[2]:
-            return max(spare, 0)
-        shrinkage = (in_powers * self.ridge_roots)[self.free, self.free]
-        freedom = spare + np.square(shrinkage).sum()
-        if spare < 0 and freedom < 0.5:
-            # Singular values of 1 have cancelled against `spare`. Sum the others on their own.
-            # They belong to the range of I - shrinkage' shrinkage, found by subspace iteration.
-            span = np.random.default_rng(0).normal(size=(len(shrinkage), int(count)))
-            for _ in range(3):
-                span -= product(shrinkage.T, product(shrinkage, span))
-                span = product(span, inverse_factor(product(span.T, span)))
-            rest = np.zeros((self.terms, int(count)))
-            rest[self.free] = span
-            small = self.to_powers(*precise_product(whitener, (rest, 0 * rest)))
-            freedom = np.square(small * self.ridge_roots).sum()
-            if 0 < freedom < 1e-21:
-                raise self.undetermined()
-        return float(freedom)
-
-    def solve(self, sums: Array, penalty: Array | None, count: float) -> Solved:
-        """Move `start` to the solution, from the first sums."""
-        gram, free = sums[:-1, :-1], self.free
-        whitener = np.zeros((self.terms, self.terms))
-        whitener[free, free], condition = self.whiten(gram, penalty)
-        in_powers = self.to_powers(whitener)
-        freedom = self.freedom((whitener, np.broadcast_to(0.0, whitener.shape)), in_powers, count)
-        residual_sum = self.refine(
-            gram, sums[-1], whitener[free, free], penalty, condition, freedom
-        )
-        return Solved(whitener, None, in_powers, condition, freedom, residual_sum)
+    def __init__(self, terms: Terms, y: Array) -> None:
+        self.terms, self.y = terms, y
+        present = ~np.isnan(terms.y)[:, None] if terms.has_gaps else True
+        largest = np.abs(y, dtype=FLOAT64).max(axis=0, where=present, initial=0)
+        self.scales = np.ldexp(1.0, -np.maximum(np.frexp(largest)[1], -1000))
+        self.start = np.zeros((2, terms.count, y.shape[1]))
+        if terms.options[1]:
+            self.start[0, 0] = y[int(terms.bases[0, 3, 0])].astype(FLOAT64) * self.scales
 
     @np.errstate(all="ignore")
     def records(self) -> tuple[Array, Array]:
-        """The design and solution records, each of one column.
+        """The design record, of one column, and the solution record.
 
         If the whitener has low parts, they follow the rest of the design.
         """
-        terms, free, (_, intercept, ridge) = self.terms, self.free, self.options[:3]
-        sums, tallies = self.sums(None)
-        if not np.isfinite(sums).all():
-            raise failure(OUT_OF_RANGE, tallies, self.options, "X")
-        gram, products, penalty = sums[:-1, :-1], sums[-1], None
-        total_sum = products[-1] - (products[0] ** 2 / gram[0, 0] if intercept else 0)
-        if ridge:
-            penalty = (self.to_powers(np.eye(terms)) * self.ridge_roots)[:, free]
-        whitener, low, in_powers, condition, freedom, residual_sum = self.solve(
-            sums, penalty, tallies[COUNT]
-        )
-        coefficients = self.to_powers(self.start[0, :, None], self.start[1, :, None])[:, 0]
+        terms = self.terms
+        gram, tallies, sums = self._first_sums()
+        if not (np.isfinite(gram).all() and np.isfinite(sums).all()):
+            raise failure(OUT_OF_RANGE, tallies, terms.options, "X")
+        total_sums = sums[0, -1] - (sums[0, 0] ** 2 / gram[0, 0] if terms.options[1] else 0)
+        found = whiten(terms, gram, tallies[0])
+        residual_sums = self._refine(found, np.sqrt(gram.diagonal()), -1 / tallies[2], sums)
         scalars = np.zeros(DESIGN_SCALARS)
-        scalars[[COUNT, LOG_ROOTS, FREEDOM, CONDITION]] = *tallies, freedom, condition
-        packed = np.tri(terms, dtype=bool)
-        triangles = [part.T[packed] for part in (whitener, in_powers, low) if part is not None]
-        design = np.concatenate([scalars, *self.basis, *triangles])
-        solution = np.concatenate([[0, 0], coefficients, *self.start]) / self.y_scale
-        solution[0] = math.sqrt(residual_sum) / self.basis[1, 0] / self.y_scale
-        solution[1] = 1 - residual_sum / total_sum if residual_sum else 1
-        underflows = np.abs(in_powers.diagonal()[free]) / self.y_scale < 1e-305
-        if underflows.any() or not (np.isfinite(design).all() and np.isfinite(solution[2:]).all()):
-            raise failure(OUT_OF_RANGE, tallies, self.options, "X")
-        return design[:, None], solution[:, None]
+        places = [COUNT, LOG_ROOTS, MINUS_LIGHTEST, FREEDOM, CONDITION]
+        scalars[places] = *tallies, found.freedom, found.condition
+        triangles = [found.whitener[0], found.in_powers, *[found.whitener[1]] * found.precise]
+        packed = np.concatenate([part.T[np.tri(terms.count, dtype=bool)] for part in triangles])
+        norms = np.sqrt(residual_sums) / terms.basis[1, 0] / self.scales
+        r_squared = np.where(residual_sums > 0, 1 - residual_sums / total_sums, 1)
+        coefficients = np.concatenate([terms.to_powers(*self.start), *self.start]) / self.scales
+        underflows = np.abs(found.in_powers.diagonal()[terms.free]).min(initial=np.inf)
+        finite = np.isfinite(packed).all() and np.isfinite(coefficients).all()
+        if not (finite and underflows / self.scales.max() >= 1e-305):
+            raise failure(OUT_OF_RANGE, tallies, terms.options, "X")
+        design = np.concatenate([scalars, *terms.basis, packed])
+        return design[:, None], np.vstack([norms, r_squared, coefficients])
 
-    def refine(
-        self,
-        gram: Array,
-        products: Array,
-        whitener: Array,
-        penalty: Array | None,
-        condition: float,
-        freedom: float,
-    ) -> float:
-        """Step `start` to the solution, to the kernel's tolerances. Gives the residual sum."""
-        high, low = self.start[:, self.free]
-        norms = np.sqrt(gram.diagonal())
-        for step in range(_MOST_STEPS):
-            gradient, residual_sum = products[:-1], products[-1]
-            descent = gradient
-            if penalty is not None:
-                powers = self.to_powers(self.start[0, :, None], self.start[1, :, None])
-                descent = gradient - (powers * self.ridge_roots)[:, 0] @ penalty
-            change = whitener @ (descent @ whitener)
-            size = np.abs(change) @ norms + (0 if step else math.sqrt(residual_sum))
-            residual_sum = max(residual_sum - change @ (2 * gradient - gram @ change), 0)
-            # An exact sum of the high part and the rest, as the high part and its rounding error.
-            rest = low + change
-            total = high + rest
-            low[:] = (high - (total - (total - high))) + (rest - (total - high))
-            high[:] = total
-            noise = math.sqrt(residual_sum / max(freedom, 1))
-            if self.given[3] == SIGMA and not step:
-                noise = min(noise, self.y_scale * self.basis[1, 0])
-            if math.sqrt(residual_sum) + size * 1e-8 <= 1e-25 * (np.abs(high) @ norms):
-                return 0.0
-            error = ROUNDOFF * math.sqrt(condition) * size
-            if error <= 5e-10 * noise and ROUNDOFF * size**2 <= 5e-12 * residual_sum:
-                return float(residual_sum)
-            products = self.exact_sums()
-        raise self.undetermined()
+    def _first_sums(self) -> tuple[Array, Array, Array]:
+        """The Gram matrix, the tallies, and the sums of `_exact_sums`, perhaps only in float64."""
+        terms = self.terms
+        if terms.count <= KERNEL_TERMS:
+            return *terms.kernel_gram(None), self._exact_sums(np.arange(len(self.scales)))
+        gram, products, tallies = PairwiseSum(), PairwiseSum(), []
+        for rows, table, counted in terms.tables(len(self.scales)):
+            roots = table[0, :, None]
+            residuals = (self.y[rows] * self.scales - self.start[0, 0]) * roots
+            residuals[table[0] == 0] = 0
+            gram.add(table @ table.T)
+            products.add(np.vstack([table @ residuals, np.square(residuals).sum(axis=0)]))
+            tallies.append(counted)
+        sums = products.total()
+        return gram.total(), merged_tallies(tallies), np.array([sums, 0 * sums])
+
+    def _exact_sums(self, series: Array) -> Array:
+        """Of the residuals times each term, and then themselves: ``(2, terms + 1, series)``."""
+        tasks = ((self.y[:, k], self.start[..., k].copy(), self.scales[k]) for k in series)
+        return np.stack([self.terms.exact_sums(*task) for task in tasks], axis=-1)
+
+    def _refine(self, found: Whitening, norms: Array, reach: float, sums: Array) -> Array:
+        """Step `start` to the solution, to the kernel's tolerances. Gives the residual sums.
+
+        An error can be ``reach`` times as large at the lightest row.
+        """
+        terms, shrinkage = self.terms, found.shrinkage
+        left, result = np.arange(len(self.scales)), np.empty(len(self.scales))
+        y_norms = np.sqrt(sums[0, -1]) + np.abs(self.start[0, 0]) * norms[0]
+        for number in range(_MOST_STEPS):
+            high, low = self.start[..., left]
+            step = gradient = found.times((sums[0, :-1], sums[1, :-1]), transposed=True)[0]
+            if terms.options[2]:
+                step = gradient - shrinkage.T @ (terms.to_powers(high, low) * terms.ridge_roots)
+            change = found.times((step, np.zeros_like(step)))
+            self.start[..., left] = high, _ = plus((high, low), change)
+            fall = (step * (2 * gradient - step)).sum(0) + np.square(shrinkage @ step).sum(0)
+            result[left] = residual_sums = np.maximum(sums[0, -1] - fall, 0)
+            residuals, size = np.sqrt(residual_sums), np.linalg.norm(step, axis=0)
+            if found.precise:
+                error, sum_error = (_PRECISE_WHITENER_ERROR * size**power for power in (1, 2))
+                exact = _vanish(np.sqrt(sums[0, -1]), norms @ np.abs(high), y_norms[left], found)
+                if exact.any() and found.condition > ROUNDOFF**-2:
+                    break  # no standard error covers the rounding
+            else:
+                size += norms @ np.abs(change[0]) + (0 if number else np.sqrt(sums[0, -1]))
+                error, sum_error = ROUNDOFF * math.sqrt(found.condition) * size, ROUNDOFF * size**2
+                exact = residuals + size * 1e-8 <= 1e-25 * (norms @ np.abs(high))
+            noise = residuals / math.sqrt(max(found.freedom, 1))
+            if terms.weighting == SIGMA and not number:
+                noise = np.minimum(noise, self.scales[left] * terms.basis[1, 0])
+            settled = (error <= 5e-10 * noise) & (sum_error <= 5e-12 * residual_sums)
+            if reach > 1e3 and number < 4:
+                settled &= error * reach <= 1e-12
+            if found.precise and not number:  # its sums may have been in float64
+                settled[:] = False
+            result[left[exact]] = 0
+            if not len(left := left[~(settled | exact)]):
+                return result
+            sums = self._exact_sums(left)
+        raise undetermined(terms)
+
+
+def _vanish(residuals: Array, term_sizes: Array, y_norms: Array, found: Whitening) -> Array:
+    """Whether residuals are nothing but the rounding of double-double."""
+    at_the_floor = residuals <= 64 * ROUNDOFF**2 * term_sizes
+    negligible = residuals <= (1e-22 if found.freedom else 1e-13) * y_norms
+    return np.asarray((residuals <= 1e-25 * y_norms) | (at_the_floor & negligible))
