@@ -110,3 +110,17 @@ def assert_accurate(fit, exact, series=()):
         np.testing.assert_allclose(
             np.asarray(fit.r_squared)[series], exact.r_squared, rtol=1e-10, atol=1e-12
         )
+
+
+def exact_curve(x, y, degree, sample_weight=None, **options):
+    """`Exact` for many rows with ties: each distinct x stands for its rows, with their mean y."""
+    weights = np.ones(len(y)) if sample_weight is None else sample_weight
+    x, y, weights = (values[weights > 0] for values in (x, y, weights))
+    distinct, groups = np.unique(x, axis=0, return_inverse=True)
+    mp = mpmath.mp.clone()
+    mp.dps = 80
+    totals, sums = np.zeros((2, len(distinct)), object)
+    for group, weight, target in zip(groups.tolist(), weights.tolist(), y.tolist(), strict=True):
+        totals[group] += mp.mpf(weight)
+        sums[group] += mp.mpf(weight) * target
+    return Exact(distinct, sums / totals, degree, sample_weight=totals, **options)

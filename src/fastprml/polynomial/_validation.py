@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from fastprml._threads import map_blocks, plan
 from fastprml.polynomial._records import (
     BUILDS,
     CONDITION,
-    COUNT,
     DESIGN_SCALARS,
     FREEDOM,
     RELATIVE,
@@ -24,6 +24,7 @@ from fastprml.polynomial._records import (
     Options,
     basis_of,
     start_of,
+    whitener_diagonal,
 )
 from fastprml.polynomial._solver import evaluate, solve, value_cost
 
@@ -107,21 +108,33 @@ def by_folds(rows: Rows, bounds: Array, degrees: list[int], ridges: list[float])
     # Ridge wants a basis of its own, and can determine degrees that the rows alone cannot.
     for penalized in {ridge > 0 for ridge in ridges}:
         columns = [j for j, ridge in enumerate(ridges) if (ridge > 0) == penalized]
-        group = [ridges[j] for j in columns]
         for top in sorted(set(degrees), reverse=True):
-            if records := rows.fit(top, min(group)):
-                sums = _FoldSums(rows, bounds, top, records)
-                for i, degree in enumerate(degrees):
-                    if degree <= top:
-                        scores[:, i, columns] = sums.score(degree, group)
+            if records := rows.fit(top, min(ridges[j] for j in columns)):
+                places = [(i, j) for i, d in enumerate(degrees) if d <= top for j in columns]
+                candidates = [(degrees[i], ridges[j]) for i, j in places]
+                found = _FoldSums(rows, bounds, top, records).score(candidates)
+                for (i, j), score in zip(places, found, strict=True):
+                    if not score.doubtful:
+                        scores[:, i, j] = score.training, score.validation
                 break
-    for i, j in np.argwhere(np.isnan(scores[1])).tolist():
-        scores[:, i, j] = np.inf
-        if records := rows.fit(degrees[i], ridges[j]):
-            folds = list(itertools.starmap(slice, itertools.pairwise(bounds.tolist())))
+    # About a candidate's own fit, only the few folds that hold far rows are still in doubt.
+    for i, j in np.argwhere(np.isnan(scores).any(axis=0)).tolist():
+        degree, ridge, scores[:, i, j] = degrees[i], ridges[j], np.inf
+        if records := rows.fit(degree, ridge):
+            (score,) = _FoldSums(rows, bounds, degree, records).score([(degree, ridge)])
+            folds = [slice(*bounds[k : k + 2].tolist()) for k in score.doubtful]
             scores[0, i, j] = records[1][RESIDUAL_NORM, 0] ** 2
-            scores[1, i, j] = rows.refit(degrees[i], ridges[j], folds)
+            scores[1, i, j] = score.validation + rows.refit(degree, ridge, folds)
     return scores
+
+
+@dataclass
+class _Score:
+    """Sums of squares. The first is NaN if it is in doubt; the second leaves out those folds."""
+
+    training: float = math.nan
+    validation: float = 0.0
+    doubtful: list[int] = field(default_factory=list)
 
 
 class _FoldSums:
@@ -132,52 +145,88 @@ class _FoldSums:
 
     def __init__(self, rows: Rows, bounds: Array, top: int, records: Records) -> None:
         design, solution = records
-        self.rows, self.basis = rows, basis_of(design, top + 1)
+        self.rows, self.bounds, self.top, self.basis = rows, bounds, top, basis_of(design, top + 1)
         self.start, self.tallies = start_of(solution, top + 1)[..., 0], design[:FREEDOM, 0]
         self.weight_scale = design[DESIGN_SCALARS + top + 1, 0] ** 2
-        residuals, count = rows.residuals(top, records), int(design[COUNT, 0])
-        longest = int(2e6 / value_cost(top))
-        pieces = np.union1d(bounds, np.arange(0, count, longest)) if count > longest else bounds
-        sums = np.empty((top + 2, top + 2, len(pieces) - 1))
-        task = (rows.x, residuals, rows.weights, rows.weighting, rows.options(top, 0.0), self.basis)
-        map_blocks(
-            lambda i, j: BUILDS[FLOAT64].sum_ranges(*task, pieces, sums, i, j),
-            len(pieces) - 1,
-            *plan(len(pieces) - 1, 2 * value_cost(top) * count / len(pieces)),
-        )
-        self.held_out = np.add.reduceat(sums, np.searchsorted(pieces, bounds[:-1]), axis=2)
-        # The folds before and after each one, since the total less a fold can cancel; then all.
-        self.training = np.zeros((top + 2, top + 2, len(bounds)))
-        self.held_out.cumsum(axis=2, out=self.training[..., 1:])
-        self.training[..., :-2] += self.held_out[..., :0:-1].cumsum(axis=2)[..., ::-1]
-        self.norms = np.sqrt(self.training[..., -1].diagonal())
+        self.residuals = rows.residuals(top, records)
 
-    def score(self, degree: int, ridges: list[float]) -> Array:
-        """Sums of squares, ``(2, ridges)``, or NaN where these sums cannot give them accurately."""
-        terms, start = degree + 1, self.start
+    def score(self, candidates: list[tuple[int, float]]) -> list[_Score]:
+        """Of each degree and ridge. The folds go in batches, which bounds the memory."""
+        scores, folds = [_Score() for _ in candidates], len(self.bounds) - 1
+        size = max(2**18 // (self.top + 2) ** 2, 64)
+        if folds > size:
+            outside = _all_but_each(self._sums(np.append(self.bounds[:-1:size], self.bounds[-1])))
+        for number, first in enumerate(range(0, folds, size)):
+            held_out = self._sums(self.bounds[first : first + size + 1])
+            training = _all_but_each(held_out)
+            if folds > size:
+                training += outside[..., number, None]
+            for score, candidate in zip(scores, candidates, strict=True):
+                score.training, squares = self._solve(*candidate, training, held_out)
+                score.validation += np.nansum(squares)
+                score.doubtful += (first + np.flatnonzero(np.isnan(squares))).tolist()
+        return scores
+
+    def _sums(self, bounds: Array) -> Array:
+        """Over the rows from each of ``bounds`` to the next, along the last axis."""
+        rows, top, longest = self.rows, self.top, int(2e6 / value_cost(self.top))
+        pieces = np.union1d(bounds, np.arange(bounds[0], bounds[-1], longest))
+        sums = np.empty((top + 2, top + 2, len(pieces) - 1))
+        task = rows.x, self.residuals, rows.weights, rows.weighting, rows.options(top, 0.0)
+        map_blocks(
+            lambda i, j: BUILDS[FLOAT64].sum_ranges(*task, self.basis, pieces, sums, i, j),
+            len(pieces) - 1,
+            *plan(len(pieces) - 1, 2 * value_cost(top) * (bounds[-1] - bounds[0]) / len(pieces)),
+        )
+        if len(pieces) == len(bounds):
+            return sums
+        return np.add.reduceat(sums, np.searchsorted(pieces, bounds[:-1]), axis=2)
+
+    def _solve(
+        self, degree: int, ridge: float, training: Array, held_out: Array
+    ) -> tuple[float, Array]:
+        """The sum of squares of all the rows, and of each fold; NaN where it is not accurate."""
+        terms, start, options = degree + 1, self.start, self.rows.options(degree, ridge)
         # What the terms above this degree fitted returns to the residual.
         residual = np.zeros(len(start[0]) + 1)
         residual[terms:-1], residual[-1] = start[0, terms:], 1
-        products = np.einsum("i,ijf->jf", residual, self.training)
-        sums = self.training[: terms + 1, : terms + 1].copy()
+        products = np.einsum("i,ijf->jf", residual, training)
+        sums = training[: terms + 1, : terms + 1].copy()
         products[terms] = residual @ products
         sums[terms] = sums[:, terms] = products[: terms + 1]
-        scores = np.full((2, len(ridges)), np.nan)
+        design, solution, reasons = BUILDS[FLOAT64].solve_sums(
+            sums, self.tallies, options, self.basis, start
+        )
+        change = start[:, :terms, None] - start_of(solution, terms)
         mix = np.repeat(residual[:, None], sums.shape[2], axis=1)
-        for j, ridge in enumerate(ridges):
-            design, solution, reasons = BUILDS[FLOAT64].solve_sums(
-                sums, self.tallies, self.rows.options(degree, ridge), self.basis, start
-            )
-            change = start[:, :terms, None] - start_of(solution, terms)
-            mix[:terms] = change[0] + change[1]
-            validation = np.einsum("ijf,if,jf", self.held_out, mix[:, :-1], mix[:, :-1])
-            training = solution[RESIDUAL_NORM, -1] ** 2 * self.weight_scale
-            size = (self.norms @ np.abs(mix)).max()
-            solve_error = size * design[CONDITION].max() * math.sqrt(abs(validation))
-            if (
-                ROUNDOFF * solve_error <= _TOLERANCE * validation
-                and ROUNDOFF * size**2 <= _TOLERANCE / 10 * min(training, validation)
-                and reasons[-1] == SOLVED
-            ):
-                scores[:, j] = training, validation
-        return np.asarray(scores / self.weight_scale)
+        mix[:terms] = change[0] + change[1]
+        squares = np.einsum("ijf,if,jf->f", held_out, mix[:, :-1], mix[:, :-1])
+        total = solution[RESIDUAL_NORM, -1] ** 2 * self.weight_scale
+        sizes = np.sqrt(training[..., -1].diagonal()) @ np.abs(mix)
+        own_sizes = (np.sqrt(held_out.diagonal().T) * np.abs(mix[:, :-1])).sum(axis=0)
+        # An error in a fit reaches its fold by as much as leaving that out shrinks the determinant.
+        diagonal = whitener_diagonal(design, terms)[not options[1] :]
+        exposure = np.abs(np.square((diagonal[:, :-1] / diagonal[:, -1:]).prod(axis=0)) - 1) + 1e-12
+        condition = design[CONDITION, :-1]
+        reach = np.sqrt(condition * np.minimum(exposure, condition) * np.abs(squares))
+        errors = ROUNDOFF * (sizes[:-1] * reach + 10 * own_sizes**2)
+        fair_share = total / (len(self.bounds) - 1)
+        sound = (errors <= _TOLERANCE / 2 * (squares + fair_share)) & (condition <= 1e13)
+        whole_is_sound = (
+            reasons[-1] == SOLVED and 10 * ROUNDOFF * sizes[-1] ** 2 <= _TOLERANCE * total
+        )
+        return (
+            total / self.weight_scale if whole_is_sound else math.nan,
+            np.where(sound, squares / self.weight_scale, np.nan),
+        )
+
+
+def _all_but_each(sums: Array) -> Array:
+    """Along the last axis, the sum of the others for each entry, and then that of all.
+
+    It adds those before and those after, since the total less an entry can cancel.
+    """
+    others = np.zeros((*sums.shape[:-1], sums.shape[-1] + 1))
+    sums.cumsum(axis=-1, out=others[..., 1:])
+    others[..., :-2] += sums[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+    return others
