@@ -29,7 +29,7 @@ def fit(
     x: ArrayLike,
     y: ArrayLike | None = None,
     *,
-    band: str | None = "prediction",
+    band: str | None = "auto",
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
@@ -42,9 +42,9 @@ def fit(
     x, y : arrays of shape (n,)
         ``x`` holds numbers, datetimes, or timedeltas, which are drawn in days. Without ``y`` no
         points are drawn. The names of pandas or Polars series label the axes.
-    band : {"prediction", "confidence", None}
-        Where new points are expected, or where the true curve is. A Bayesian fit has only the
-        first, its predictive distribution.
+    band : {"auto", "prediction", "confidence", None}
+        Where new points are expected, or where the true curve is. The default is the first,
+        unless the fitted rows have unequal weights. A Bayesian fit has only the first.
     level : float
         The band's probability.
 
@@ -56,9 +56,12 @@ def fit(
     >>> ax.get_legend_handles_labels()[1]
     ['degree 1', '95% prediction band']
     """
-    check_choice(band, "band", ("prediction", "confidence", None))
+    check_choice(band, "band", ("auto", "prediction", "confidence", None))
     if fit.coefficients.ndim != 1:
         raise ValueError("fit holds many series. Fit and plot them one at a time.")
+    if band == "auto":
+        equal = isinstance(fit, fp.BayesianPolynomialFit) or fit._has_equal_weights()
+        band = "prediction" if equal else "confidence"
     positions = _positions(x)
     grid = _span(positions)
     bounds = _band(fit, grid, band, level) if band else None
@@ -73,6 +76,7 @@ def fit(
     if y is not None:
         size = 4 if len(positions) < 200 else 1.5
         ax.plot(positions, as_numbers(y, "y").astype(FLOAT64), "o", color="0.25", markersize=size)
+    ax.legend()
     _name_axes(ax, getattr(x, "name", None), getattr(y, "name", None))
     return ax
 

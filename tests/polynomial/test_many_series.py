@@ -50,7 +50,7 @@ def test_any_cube(
 
     fit = fp.fit_polynomial(held(x), held(y), degree, sample_weight=held(s), axis=axis, **options)
     new, own = np.linspace(-1, 1, 11), np.broadcast_to(x, full)
-    curves = fit(new), fit.derivative(new), fit.prediction_interval(new)[1], fit(held(own))
+    curves = fit(new), fit.derivative(new), fit.confidence_interval(new)[1], fit(held(own))
     for index in np.ndindex(shape):
         weight = None if s is None else np.broadcast_to(s, full)[index]
         alone = fp.fit_polynomial(own[index], y[index], degree, sample_weight=weight, **options)
@@ -61,7 +61,7 @@ def test_any_cube(
         expected = (
             alone(new),
             alone.derivative(new),
-            alone.prediction_interval(new)[1],
+            alone.confidence_interval(new)[1],
             alone(own[index]),
         )
         for curve, values in zip(curves, expected, strict=True):

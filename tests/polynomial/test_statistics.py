@@ -37,7 +37,7 @@ def test_agrees_with_statsmodels(isa, rng, points, weighted, intercept):
         [peer.ssr, peer.rsquared, peer.llf, peer.df_resid],
     )
     close([fit.noise_precision, fit.rms_error**-2], len(x) / peer.ssr)
-    for weight in (None, 4):
+    for weight in (1 if weighted else None, 4):
         bands = peer.get_prediction(np.vander(new, 4, True)[:, free], weights=weight or 1)
         close(fit.confidence_interval(new, 0.9), bands.conf_int(alpha=0.1).T)
         close(fit.prediction_interval(new, sample_weight=weight), bands.conf_int(obs=True).T)
@@ -50,7 +50,7 @@ def test_known_sigma_uses_the_normal(rng, points):
     close(fit.covariance, exact.covariance)
     close(fit.confidence_interval(new)[1], exact(new) + z * exact.spread(new))
     close(fit.log_likelihood, stats.norm.logpdf(y, exact(x), sigma).sum())
-    for given, used in ((None, stats.gmean(sigma)), ([1, 2, 3], [1, 2, 3])):
+    for given, used in ((0.2, 0.2), ([1, 2, 3], [1, 2, 3])):
         close(
             fit.prediction_interval(new, sigma=given)[0],
             exact(new) - z * np.hypot(exact.spread(new), used),
@@ -133,3 +133,28 @@ def test_bayesian_fit_is_a_gaussian_process(points, rows, degree):
     close(pickle.loads(pickle.dumps(both)).log_evidence, [fit.log_evidence] * 2)
     with pytest.raises(ValueError, match="prior_precision is 0"):
         fp.fit_bayesian_polynomial(x, y, degree, prior_precision=0, noise_precision=1)
+
+
+@pytest.mark.parametrize("weight", [1000, 0.125])
+def test_a_new_observation_has_the_common_weight(isa, points, weight):
+    (x, y), new = points, np.array([0.0, 1.5])
+    weights = np.where(np.arange(len(x)) < 5, 0, weight)
+    expected = fp.fit_polynomial(x[5:], y[5:], 2).prediction_interval(new)
+    close(fp.fit_polynomial(x, y, 2, sample_weight=weights).prediction_interval(new), expected)
+    halves = (fp.PolynomialAccumulator(2).add(x[k::2], y[k::2], weights[k::2]) for k in (0, 1))
+    close(sum(halves).fit().prediction_interval(new), expected)
+    surface = fp.fit_multivariate_polynomial(x[:, None], y, 2, sample_weight=weights)
+    close(surface.prediction_interval(new[:, None]), expected)
+    many = fp.fit_polynomial(x, np.c_[y, y], 2, sample_weight=np.c_[weights, 3 * weights])
+    close(np.array(many.prediction_interval(new))[..., 1], expected)
+
+
+def test_unequal_noise_needs_that_of_the_new_observation():
+    x = np.array([1, 2, 5, 10, 50, 100])
+    fit = fp.fit_polynomial(x, 1500 * x, 1, sigma=20 + 30 * x)
+    with pytest.raises(ValueError, match=r"differ in sigma.*Pass its sigma"):
+        fit.prediction_interval(100)
+    assert fit.prediction_interval(100, sigma=3020)[1] - 150_000 == pytest.approx(6797, abs=1)
+    mixed = fp.PolynomialAccumulator(1).add(x, x).add(x, -x, np.full(6, 1.001))
+    with pytest.raises(ValueError, match="differ in sample_weight"):
+        mixed.fit().prediction_interval(1)

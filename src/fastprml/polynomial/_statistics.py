@@ -16,6 +16,7 @@ from fastprml.polynomial._records import (
     DESIGN_SCALARS,
     FREEDOM,
     LOG_ROOTS,
+    MINUS_LIGHTEST,
     R_SQUARED,
     RESIDUAL_NORM,
     SIGMA,
@@ -156,8 +157,8 @@ class LeastSquaresFit(Picklable, abc.ABC):
     ) -> tuple[Values, Values]:
         """``(lower, upper)`` for a new observation: ``fit(x) ± t · √(se(x)² + s² / weight)``.
 
-        ``sample_weight`` is that of the new observations, 1 by default. A fit with ``sigma`` takes
-        their ``sigma``, which is by default the geometric mean of those it was given.
+        ``sample_weight`` or ``sigma``, whichever the fit was given, is that of the new
+        observations. It can be left out if all the fitted rows had the same.
         """
         spread = self._spread(x)
         given, weighting = read_weights(sample_weight, sigma)
@@ -178,9 +179,14 @@ class LeastSquaresFit(Picklable, abc.ABC):
             elif given.ndim and given.shape != np.shape(spread):
                 raise ValueError(f"{name} has shape {given.shape}. Pass one value for each x.")
             noise = given if known else given**-0.5
-        elif known:
-            with np.errstate(all="ignore"):
-                noise = self._beside(np.exp(-self._log_roots() / self._design[COUNT]), spread)
+        elif not self._has_equal_weights():
+            name = weight_name(self._weighting)
+            raise ValueError(
+                f"The fitted rows differ in {name}, so the noise of a new observation is not "
+                f"known. Pass its {name}, or use confidence_interval for the curve itself."
+            )
+        elif self._weighting != UNWEIGHTED:
+            noise = self._beside(-self._root_scale() / self._design[MINUS_LIGHTEST], spread)
         return self._interval(x, level, np.hypot(spread, noise))
 
     def _interval(self, x: ArrayLike, level: float, spread: Values) -> tuple[Values, Values]:
@@ -270,6 +276,15 @@ class LeastSquaresFit(Picklable, abc.ABC):
 
     def _noise(self) -> Array:
         return np.ones(self._solution.shape[1]) if self._weighting == SIGMA else self._residual_sd()
+
+    def _has_equal_weights(self) -> bool:
+        """Whether, in each series, the mean logarithm of the weights is that of the lightest."""
+        if self._weighting == UNWEIGHTED:
+            return True
+        count, log_roots, minus_lightest = self._design[[COUNT, LOG_ROOTS, MINUS_LIGHTEST]]
+        with np.errstate(all="ignore"):
+            excess = log_roots / count - np.log(-minus_lightest)
+        return not ((excess > 1e-11) & ~np.isnan(self._design[FREEDOM])).any()
 
     def _log_roots(self) -> Array:
         if self._weighting == UNWEIGHTED:
