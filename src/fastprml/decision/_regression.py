@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array, as_numbers
 from fastprml._checks import NanPolicy, omits_missing, real_number
+from fastprml._integers import any_large, are_wide, difference
 from fastprml.probability._blocks import MOMENTS, extent, over_rows
 from fastprml.probability._moments import sample_table
 from fastprml.probability._validation import (
@@ -84,6 +85,8 @@ def minkowski_loss(
             "Give them the same shape, or pass one prediction for all samples."
         )
     exponent, omit = minkowski_exponent(q), omits_missing(nan_policy)
+    if are_wide(predicted, observed) and any_large(observed):
+        predicted, observed = np.zeros(()), difference(observed, predicted)
     weights, total_weight = None, float(len(observed))
     if sample_weight is not None:
         weights, scale = sample_weights(sample_weight, len(observed))
@@ -138,6 +141,8 @@ def decompose_squared_loss(
             f"predictions, values and joint have shapes {predicted.shape}, {targets.shape} and "
             f"{table.shape}. Pass (X,), (T,) and (X, T); for vectors, (X, D), (T, D) and (X, T)."
         )
+    if are_wide(predicted, targets) and any_large(origin := targets[table.sum(axis=0).argmax()]):
+        predicted, targets = difference(predicted, origin), difference(targets, origin)
     kernel, reducible, noise = MOMENTS[FLOAT64].squared_loss, 0.0, 0.0
     components = (
         zip(predicted.T, targets.T, strict=True) if targets.ndim == 2 else [(predicted, targets)]

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array, as_numbers, describe, is_missing_type, split_mask
-
-EXACT_TICKS = 2**53  # float64 holds every integer up to this
+from fastprml._integers import EXACT_INTEGERS, difference
 
 # Larger integers with gaps among them are held as timedeltas without a unit, with NaT for a gap.
 _GAPPED_INTEGERS = np.dtype("m8", metadata={"integers": True})
@@ -53,15 +52,13 @@ class Abscissa(NamedTuple):
         limits = np.iinfo(ticks.dtype)
         origin = self.origin if week == self.week else round(self.origin * week / self.week)
         other = Abscissa(kind, min(max(origin, limits.min), limits.max), week)
-        start, places = ticks.dtype.type(other.origin), np.empty(x.shape)
+        start, places = np.array(other.origin, ticks.dtype), np.empty(x.shape)
         flags: Any = ["external_loop", "buffered"]
         with np.nditer(
             [ticks, places], flags, [["readonly"], ["writeonly"]], buffersize=_BLOCK
         ) as blocks:
             for block, out in blocks:
-                # The distance may not fit a signed integer.
-                out[...] = (np.maximum(block, start) - np.minimum(block, start)).view(np.uint64)
-                np.negative(out, out=out, where=block < start)
+                out[...] = difference(block, start)
                 if x.dtype.kind in "Mm":
                     out[block == limits.min] = np.nan
                 out[...] = self.adopt(out, other)
@@ -112,7 +109,7 @@ def read_x(value: object) -> Array:
 def _unrounded(x: Array, value: Any, array: Array) -> Array:
     """``x``, or the integers that it was rounded from because of a gap or of their container."""
     if str(getattr(value, "dtype", "")) == "Float64" or not (
-        np.fmax.reduce(np.abs(x), axis=None, initial=0) >= EXACT_TICKS
+        np.fmax.reduce(np.abs(x), axis=None, initial=0) >= EXACT_INTEGERS
     ):
         return x
     gaps = np.isnan(x)
@@ -191,7 +188,7 @@ def abscissa_of(x: Array, every_row: bool = False) -> Abscissa:
     if x.dtype.kind not in "iuMm" or x.dtype.itemsize < 8:
         return PLAIN
     if x.dtype.kind in "iu" and not (
-        x.size and (every_row or abs(x.item(x.size // 2)) > EXACT_TICKS)
+        x.size and (every_row or abs(x.item(x.size // 2)) > EXACT_INTEGERS)
     ):
         return PLAIN
     sample = x.ravel() if every_row else x.flat[:: x.size // 15 + 1]
@@ -201,7 +198,7 @@ def abscissa_of(x: Array, every_row: bool = False) -> Abscissa:
     half = len(sample) // 2
     origin = int(np.partition(ticks_of(sample), half)[half]) if len(sample) else 0
     kind, week = _scale_of(x)
-    if abs(origin) <= EXACT_TICKS:
+    if abs(origin) <= EXACT_INTEGERS:
         return Abscissa(kind, origin if kind else 0, week)
     spare = 10 if origin < 2**63 else 11
     return Abscissa(kind, origin >> spare << spare, week)

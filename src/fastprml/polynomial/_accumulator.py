@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array, as_numbers
 from fastprml._checks import NanPolicy, omits_missing
-from fastprml.polynomial._abscissa import EXACT_TICKS, PLAIN, Abscissa, read_x
+from fastprml._integers import EXACT_INTEGERS
+from fastprml.polynomial._abscissa import PLAIN, Abscissa, read_x
 from fastprml.polynomial._centring import solve_centred, too_far
 from fastprml.polynomial._fit import PolynomialFit
 from fastprml.polynomial._pickling import Picklable
@@ -198,7 +199,7 @@ class PolynomialAccumulator(Picklable):
         if abscissa != self._abscissa:
             part = _moved(part, abscissa, self._abscissa)
             nodes = basis_of(part[1], part[0])[0].tolist()
-            self._rounded |= any(abs(node) >= EXACT_TICKS or node % 1 for node in nodes)
+            self._rounded |= any(abs(node) >= EXACT_INTEGERS or node % 1 for node in nodes)
         options = _options(self._degree, self._abscissa)
         merged, reason, condition = BUILDS[FLOAT64].merge((self._summary, part), options, True)
         if reason in (SOLVED, OUT_OF_RANGE):  # powers of x matter only to `fit`

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastprml._arrays import Array, describe
-from fastprml.polynomial._abscissa import EXACT_TICKS, Abscissa, abscissa_of, ticks_of
+from fastprml._integers import EXACT_INTEGERS
+from fastprml.polynomial._abscissa import Abscissa, abscissa_of, ticks_of
 from fastprml.polynomial._records import (
     COUNT,
     DESIGN_SCALARS,
@@ -57,7 +58,7 @@ def solve_centred(
         origin = ticks.dtype.type(abscissa.origin)
         distance = (np.maximum(ticks, origin) - np.minimum(ticks, origin)).view(np.uint64)
         # A distance is exact if it has at most 53 bits above its lowest set bit.
-        rounded = distance // np.maximum(distance & (~distance + 1), 1) > EXACT_TICKS
+        rounded = distance // np.maximum(distance & (~distance + 1), 1) > EXACT_INTEGERS
         if (rounded := rounded & flags & present).any():
             raise too_far(describe("x", aligned if x.ndim > 1 else x, _first(rounded, x, layout)))
     return solver, report, abscissa
@@ -70,14 +71,14 @@ def _first(flags: Array, x: Array, layout: Layout) -> int:
 
 def _is_far(design: Array) -> bool:
     if design.shape[1] == 1:  # a reduction would cost a small fit a third of its time
-        return bool(max(design.item(MINUS_LOWEST), design.item(HIGHEST)) >= EXACT_TICKS)
-    return bool(design[MINUS_LOWEST : HIGHEST + 1].max(initial=0) >= EXACT_TICKS)
+        return bool(max(design.item(MINUS_LOWEST), design.item(HIGHEST)) >= EXACT_INTEGERS)
+    return bool(design[MINUS_LOWEST : HIGHEST + 1].max(initial=0) >= EXACT_INTEGERS)
 
 
 def _doubtful(solver: "Solver", abscissa: Abscissa, wanted_terms: int) -> Array:
     """For each design, whether its ticks lie so far from the origin that rounding may matter."""
     design = solver.design
-    far = np.maximum(design[MINUS_LOWEST], design[HIGHEST]) >= EXACT_TICKS
+    far = np.maximum(design[MINUS_LOWEST], design[HIGHEST]) >= EXACT_INTEGERS
     return np.asarray(far & _is_crowded(design, abscissa, wanted_terms))
 
 

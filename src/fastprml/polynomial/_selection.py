@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array, as_numbers, describe, is_missing_type, split_mask
 from fastprml._checks import NanPolicy, check_choice, omits_missing, whole_number
-from fastprml.polynomial._abscissa import EXACT_TICKS, abscissa_of, read_x
+from fastprml._integers import EXACT_INTEGERS
+from fastprml.polynomial._abscissa import abscissa_of, read_x
 from fastprml.polynomial._fit import PolynomialFit, fit_polynomial
 from fastprml.polynomial._records import ROUNDOFF, SIGMA
 from fastprml.polynomial._samples import (
@@ -121,7 +122,7 @@ def select_polynomial(
     weights = check_one_series(x, y, given, weighting)
     order, bounds = _split(folds, seed, check_values(x, y, given, weighting, omit))
     ticks = x[order]
-    large = x.dtype.kind in "iu" and max(int(ticks.max()), -int(ticks.min())) > EXACT_TICKS
+    large = x.dtype.kind in "iu" and max(int(ticks.max()), -int(ticks.min())) > EXACT_INTEGERS
     abscissa, root, penalties = abscissa_of(ticks, every_row=large), 1.0, ridges
     with np.errstate(all="ignore"):
         targets = y[order].astype(FLOAT64, copy=False)

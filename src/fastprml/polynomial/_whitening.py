@@ -131,6 +131,8 @@ def _freedom(terms: Terms, found: Whitening, rows: float) -> float:
     spare = rows - (terms.count - (not terms.options[1]))
     if not terms.options[2]:
         return max(spare, 0)
+    if rows == 1 and terms.options[1] and not terms.options[3]:  # the free intercept fits it
+        return 0.0
     shrinkage = found.shrinkage[terms.free, terms.free]
     freedom = spare + np.square(shrinkage).sum()
     if spare < 0 and freedom < 0.5:

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array, as_numbers, float_type
 from fastprml._checks import NanPolicy, check_axis, omits_missing, real_number
+from fastprml._integers import centred
 from fastprml.probability._sums import Statistic, mean_and_covariance, reduce_series
 from fastprml.probability._validation import (
     check_rows,
@@ -169,12 +170,13 @@ def _check_length(weights: Array, rows: int) -> None:
 def joint_moments(
     tables: dict[str, Array], weights: Array | None, weight_scale: float, omit: bool, ddof: float
 ) -> tuple[Array, Array]:
-    """The means of the columns of one or two named tables, and the covariance between them."""
-    x, *others = tables.values()
-    x, y = _columns(x), _columns(others[0]) if others else None
+    """The means of the first of one or two named tables, and the covariance between them."""
+    first, *others = tables.values()
+    x, origin = centred(_columns(first), weights)
+    y = centred(_columns(others[0]), weights)[0] if others else None
     mean, result, finite = mean_and_covariance(x, y, weights, weight_scale, omit, ddof)
     if finite:
-        return mean, result
+        return mean[: x.shape[1]] + origin, result
 
     present = np.ones(len(x), bool) if weights is None else weights > 0
     for table in tables.values() if omit else ():
@@ -195,7 +197,7 @@ def joint_moments(
     if not finite:
         raise _too_few(next(iter(tables)), ddof)
     return (
-        _restored(mean, small_mean, np.concatenate(units)),
+        _restored(mean, small_mean, np.concatenate(units))[: x.shape[1]] + origin,
         _restored(result, small, units[0][:, None], units[-1]),
     )
 
@@ -227,6 +229,8 @@ def _along_axis(
     elif weights is not None:
         _check_length(weights, series.shape[-1])
     dtype = float_type(array) if batch.ndim > 1 else FLOAT64
+    if statistic == "variance":
+        series, _ = centred(series, weights, -1)
     result, (finite, mass, least, greatest) = reduce_series(
         statistic, series, dtype, weights, 1.0, omit, ddof
     )

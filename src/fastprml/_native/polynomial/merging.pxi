@@ -6,7 +6,9 @@
 
 from libc.math cimport fabs, log, sqrt
 
-from fastprml._native.polynomial.double_double cimport exact_product, lanes_of, plus, tidy, wide, widen
+from fastprml._native.polynomial.double_double cimport (
+    exact_product, lanes_of, plus, tidy, wide, widen,
+)
 from fastprml._native.polynomial.products cimport triangle
 from fastprml._native.vector cimport INF, LANES, splat, vec
 
