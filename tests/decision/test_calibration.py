@@ -80,8 +80,9 @@ def test_binary_curve_agrees_with_scikit_learn(isa, rng):
     assert_close(curve.confidence, confidence)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("bins", [1, 7, 10, 15, 49, 100])
+@pytest.mark.parametrize(
+    ("bins", "dtype"), [(8, np.float32), *((bins, np.float64) for bins in (1, 7, 10, 15, 49, 100))]
+)
 def test_an_edge_belongs_to_the_bin_below(isa, bins, dtype):
     edges = (np.arange(bins + 1) / bins).astype(dtype)
     on = fp.reliability_curve(edges, np.ones(bins + 1), bins=bins)

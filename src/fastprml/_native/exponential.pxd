@@ -1,8 +1,8 @@
 from libc.math cimport fma as exact_fma
 
 from fastprml._native.vector cimport (
-    EXPONENT_BIAS, FUSED, MANTISSA_BITS, SINGLE, fma, fms, horner, maximum, real, splat, to_bits,
-    vec, words,
+    EXPONENT_BIAS, FUSED, MANTISSA_BITS, SINGLE, SMALLEST_NORMAL, fma, fms, horner, maximum, only,
+    real, splat, to_bits, vec, words,
 )
 
 
@@ -82,7 +82,12 @@ cdef inline vec decay_factors(vec x, Decay d, vec* power) noexcept nogil:
 cdef inline vec decayed(vec x, Decay d) noexcept nogil:
     # 2^lift exp(x / T), within 3e-7 (float32) or 3e-15 (float64) relative if that is a normal
     # number under half the largest, for T within 1e+-9 (float32) or 1e+-200. It is exactly 2^lift
-    # at 0, is 0 from half the smallest normal number down, and NaN stays NaN.
+    # at 0, is 0 from half the smallest normal number down, and NaN stays NaN. A subnormal result
+    # has no correct digit.
     cdef vec power
     cdef vec fraction = decay_factors(x, d, &power)
     return fraction * power
+
+
+cdef inline vec without_subnormals(vec x) noexcept nogil:
+    return only(~(x < SMALLEST_NORMAL), x)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array, DType, as_numbers
-from fastprml._checks import check_cells, whole_number
+from fastprml._checks import whole_number
 from fastprml.probability._blocks import DISTRIBUTIONS, over_rows, working_type
 from fastprml.probability._validation import (
     class_table,
@@ -21,6 +21,8 @@ from fastprml.probability._validation import (
 )
 
 GapSums = tuple[float, float, float]
+
+_MOST_BINS = 100_000
 
 
 class ReliabilityCurve(NamedTuple):
@@ -223,7 +225,8 @@ def _tally(probabilities: ArrayLike, labels: ArrayLike, bins: int) -> Array:
     table = class_table(probabilities, "probabilities")
     truth, label_tolerance = _labels(labels, table, "probabilities")
     bins = whole_number(bins, "bins", 1)
-    check_cells((bins, 16), "The tables of the bins", "Use fewer bins.")
+    if bins > _MOST_BINS:
+        raise ValueError(f"bins is {bins:,}, over the limit of {_MOST_BINS:,}. Use fewer bins.")
     kernel, binary = DISTRIBUTIONS[_working_type(table, truth)].tally, table.ndim == 1
     tolerance, rows = (0.0, table[:, None]) if binary else (sum_tolerance(table), table)
     # Each block has its own bins, which must stay small beside its rows.

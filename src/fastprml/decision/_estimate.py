@@ -130,31 +130,73 @@ def _root_of_slope(values: Array, weights: Array | None, q: float) -> float:
 
 
 def _best_level(levels: Array, masses: Array, q: float) -> float:
-    """Below q = 1 the loss is concave between the sorted ``levels``, so one of them is the best.
-
-    Branch and bound finds it. Within a range of levels, the loss from those outside it is concave
-    too, so it is least at one of the two ends.
-    """
+    """Below q = 1 the loss is concave between the sorted ``levels``, so one of them is the best."""
     if float(levels[-1]) - float(levels[0]) == math.inf:
         return 4 * _best_level(levels / 4, masses, q)
-    if len(levels) <= 256:  # then trying them all is quicker
-        every = np.abs(levels[:, None] - levels) ** q @ (masses / masses.sum())
-        return float(levels[np.argmax(every <= every.min() * (1 + TIE))])
+    below = masses.cumsum()
+    loss = _LevelLoss(levels, masses, q, below, int(below.searchsorted(below[-1] / 2)))
+    best = _least(loss)
+    if not loss.near.start <= best < loss.near.stop:
+        best = _least(_LevelLoss(levels, masses, q, below, best))
+    return float(levels[best])
 
-    def loss(at: int, start: int = 0, stop: int | None = None) -> float:
-        return power_sum(levels[at, ...], levels[start:stop], masses[start:stop], q)
 
-    last = len(levels) - 1
+class _LevelLoss:
+    """The loss at each level, less a constant: that from far levels at one ``centre``.
+
+    The constant could be so large that all the losses near the centre were rounded alike.
+    """
+
+    def __init__(self, levels: Array, masses: Array, q: float, below: Array, centre: int) -> None:
+        self.levels, self.masses, self.q, self.centre = levels, masses, q, levels[centre]
+        left, right = below.searchsorted(below[centre] + below[-1] * np.array([-0.1, 0.1]))
+        sides = np.clip([min(left, centre - 1), max(right, centre + 1)], 0, len(levels) - 1)
+        spread = min(filter(None, np.abs(levels[sides] - self.centre).tolist()), default=0.0)
+        reach = spread * 1e3 ** min(1 / q, 100)
+        bounds = levels.searchsorted([self.centre - reach, self.centre + reach], "right")
+        self.near = slice(min(bounds[0], centre), bounds[1])
+        self.far = np.r_[: self.near.start, self.near.stop : len(levels)]
+
+    def between(self, at: int, span: slice) -> float:
+        return power_sum(self.levels[at, ...], self.levels[span], self.masses[span], self.q)
+
+    def from_far(self, at: Array) -> Array:
+        gaps, steps = self.levels[self.far] - self.centre, self.levels[at, None] - self.centre
+        with np.errstate(all="ignore"):
+            ratios = -steps / gaps
+            small = np.abs(gaps) ** self.q * np.expm1(self.q * np.log1p(ratios))
+            large = np.abs(self.levels[self.far] - self.levels[at, None]) ** self.q
+        changes = np.where(np.abs(ratios) < 0.5, small, large - np.abs(gaps) ** self.q)
+        return np.asarray(changes @ self.masses[self.far])
+
+    def __call__(self, at: int) -> float:
+        return self.between(at, self.near) + (len(self.far) and float(self.from_far(np.array(at))))
+
+
+def _least(loss: _LevelLoss) -> int:
+    """The lowest of the levels whose loss is least, by branch and bound.
+
+    Within a range of levels, the loss from those outside it is concave, so it is least at an end.
+    """
+    levels, near, last = loss.levels, loss.near, len(loss.levels) - 1
+    if last < 256:  # then trying them all is quicker
+        every = np.abs(levels[:, None] - levels[near]) ** loss.q @ loss.masses[near]
+        every += loss.from_far(np.arange(last + 1)) if len(loss.far) else 0
+        return int(np.argmax(every <= _with_ties(every.min())))
     losses = {0: loss(0), last: loss(last)}
-    best = min(losses.values())
-    ranges = [(0.0, 0, last)]
-    while ranges and ranges[0][0] <= best * (1 + TIE):
+    best, ranges = min(losses.values()), [(-math.inf, 0, last)]
+    while ranges and ranges[0][0] <= _with_ties(best):
         _, left, right = heapq.heappop(ranges)
         middle = (left + right) // 2
         losses[middle] = loss(middle)
         best = min(best, losses[middle])
         for start, stop in (left, middle), (middle, right):
             if stop - start > 1:
-                bound = min(losses[end] - loss(end, start + 1, stop) for end in (start, stop))
+                insides = {end: loss.between(end, slice(start + 1, stop)) for end in (start, stop)}
+                bound = min(losses[end] - _with_ties(inside) for end, inside in insides.items())
                 heapq.heappush(ranges, (bound, start, stop))
-    return float(levels[min(at for at, value in losses.items() if value <= best * (1 + TIE))])
+    return min(at for at, value in losses.items() if value <= _with_ties(best))
+
+
+def _with_ties(loss: float) -> float:
+    return loss + TIE * abs(loss)

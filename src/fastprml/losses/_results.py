@@ -47,9 +47,11 @@ def reduced(total: float, weight: float, reduction: Reduction) -> float:
         return total
     if not weight:
         return 0.0
-    if not 1e-270 < weight < 1e270:  # beyond, the weighted sum leaves float64 before the mean does
+    # The weighted sum can leave float64 before the mean does.
+    overflows, underflows = weight > 1e30 and total > 1e308, weight < 1e-30 and total < 1e-290
+    if overflows or underflows or not 1e-270 < weight < 1e270:
         raise ValueError(
-            f"The weights add up to {weight:g}, outside (1e-270, 1e270). Rescale sample_weight, "
-            "which does not change the mean."
+            f"The weights add up to {weight:g}, so their products with the losses may be "
+            "beyond float64. Rescale sample_weight, which does not change the mean."
         )
     return total / weight

@@ -1,6 +1,7 @@
 """Checking and factoring a covariance matrix."""
 
 import bisect
+import math
 
 import numpy as np
 
@@ -13,14 +14,19 @@ from fastprml.probability._validation import refuse
 _NOISE = 16 * 2.0**-52
 
 
-def symmetric(matrix: Array) -> Array:
-    """``matrix`` without the asymmetry that rounding, even in float32, leaves."""
+def spacing_of(given: Array) -> float:
+    """The relative spacing of the caller's floats if they are narrower than float64, or else 0."""
+    return {2: 2.0**-8, 4: 2.0**-23}.get(given.itemsize, 0.0) if given.dtype.kind in "fV" else 0.0
+
+
+def symmetric(matrix: Array, spacing: float) -> Array:
+    """``matrix`` without the asymmetry that rounding leaves, even in an inverse."""
     refuse(matrix, "covariance", lambda entry: ~np.isfinite(entry), "Pass finite numbers.")
     if (matrix == matrix.T).all():
         return matrix
     scales = np.sqrt(np.abs(matrix.diagonal()))
     half = matrix / 2
-    uneven = np.abs(half - half.T) > 1e-6 * np.outer(scales, scales)
+    uneven = np.abs(half - half.T) > max(math.sqrt(spacing), 1e-6) * np.outer(scales, scales)
     if uneven.any():
         i, j = np.argwhere(uneven)[0]
         raise ValueError(
@@ -30,9 +36,14 @@ def symmetric(matrix: Array) -> Array:
     return np.asarray(half + half.T)
 
 
-def lower_factor(matrix: Array) -> Array | None:
-    """``L`` with ``L Lᵀ = matrix``, or None unless ``matrix`` is clearly positive definite."""
+def lower_factor(matrix: Array, noise: float) -> Array | None:
+    """``L`` with ``L Lᵀ = matrix``, or None unless ``matrix`` is clearly positive definite.
+
+    ``noise`` is the share of a variance that the rounding of the caller's numbers could explain.
+    """
     try:
+        if noise:
+            np.linalg.cholesky(matrix - np.diag(noise * matrix.diagonal()))
         factor = np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
         return None
@@ -40,11 +51,11 @@ def lower_factor(matrix: Array) -> Array | None:
     return factor if extent(shares)[1] > _NOISE * len(matrix) else None
 
 
-def first_dependent(matrix: Array) -> int:
+def first_dependent(matrix: Array, noise: float) -> int:
     """The first column that keeps ``matrix`` from being positive definite."""
 
     def fails(column: int) -> bool:
-        return lower_factor(matrix[: column + 1, : column + 1]) is None
+        return lower_factor(matrix[: column + 1, : column + 1], noise) is None
 
     return bisect.bisect_left(range(len(matrix) - 1), True, key=fails)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,8 +10,15 @@ from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array, as_numbers, float_type
 from fastprml._checks import NanPolicy, check_cells, nats_per_unit, omits_missing, whole_number
+from fastprml._lazy import lazy
 from fastprml.probability._blocks import BLOCK, MOMENTS, extent, over_rows
-from fastprml.probability._cholesky import first_dependent, inverse_factor, lower_factor, symmetric
+from fastprml.probability._cholesky import (
+    first_dependent,
+    inverse_factor,
+    lower_factor,
+    spacing_of,
+    symmetric,
+)
 from fastprml.probability._moments import degrees_lost, joint_moments, sample_table
 from fastprml.probability._validation import SMALLEST_NORMAL, refuse, sample_weights
 
@@ -121,11 +127,15 @@ class Gaussian:
                 f"samples{column} has a variance of {lowest}, so the covariance is not positive "
                 "definite. Leave out what is constant, or rescale what is tiny."
             )
-        factor = lower_factor(spread) if spread.ndim else np.array(math.sqrt(lowest))
+        noise = 0.0
+        if spread.ndim and table.itemsize == 4:  # each sample is off by a share of its size
+            noise = spacing_of(table) ** 2 * min((1 + mean**2 / spread.diagonal()).max(), 1e8)
+        factor = lower_factor(spread, noise) if spread.ndim else np.array(math.sqrt(lowest))
         if factor is None:
             raise ValueError(
-                f"samples[:, {first_dependent(spread)}] is a linear function of the columns before "
-                "it, so the covariance is not positive definite. Leave it out, or add samples."
+                f"samples[:, {first_dependent(spread, noise)}] is a linear function of the columns "
+                "before it, so the covariance is not positive definite. Leave it out, or add "
+                "samples."
             )
         fitted = cls.__new__(cls)
         fitted.__dict__.update(_mean=mean, _spread=spread, _factor=factor)
@@ -256,11 +266,11 @@ class Gaussian:
     def _pivots(self) -> Array:
         return self._factor.diagonal() if self._is_full else self._factor
 
-    @cached_property
+    @lazy
     def _whitening(self) -> Array:
         return inverse_factor(self._factor) if self._is_full else np.asarray(1 / self._factor)
 
-    @cached_property
+    @lazy
     def _log_peak(self) -> float:
         return -float(np.log(self._pivots).sum()) - self._mean.size * math.log(2 * math.pi) / 2
 
@@ -328,11 +338,12 @@ def _full(value: object, dimensions: int) -> tuple[Array, Array]:
             f"covariance has shape {given.shape}. Pass {dimensions} x {dimensions}, to match the "
             "mean; for independent components, pass variance or sd."
         )
-    matrix = symmetric(np.array(given, FLOAT64))
-    if (factor := lower_factor(matrix)) is None:
+    matrix = symmetric(np.array(given, FLOAT64), spacing_of(given))
+    noise = 4 * spacing_of(given)
+    if (factor := lower_factor(matrix, noise)) is None:
         raise ValueError(
-            f"covariance is not positive definite: component {first_dependent(matrix)} has no "
-            "variance left, given those before it. Leave it out, or add to the diagonal."
+            f"covariance is not positive definite: component {first_dependent(matrix, noise)} has "
+            "no variance left, given those before it. Leave it out, or add to the diagonal."
         )
     return matrix, factor
 

@@ -1,6 +1,6 @@
 # The sigmoid family and binary cross-entropy: one element at a time, a panel at a time.
 
-from fastprml._native.exponential cimport Decay, decay, decayed
+from fastprml._native.exponential cimport Decay, decay, decayed, without_subnormals
 from fastprml._native.logarithm cimport log_ratio
 from fastprml._native.vector cimport (
     INF, LANES, SINGLE, absolute, all_lanes, fma, load, mask, prefetch, real, select, splat, store,
@@ -116,7 +116,8 @@ cdef inline void logistic(
             prefetch(<void*> (<size_t> (result + i) + MAX_ELEMENTS * sizeof(real)))
         if with_hessian:
             prefetch(<void*> (<size_t> (hessian + i) + MAX_ELEMENTS * sizeof(real)))
-        store(panel.losses + i, decayed(-absolute(load(logits + i)), unit) * lowering)
+        e = without_subnormals(decayed(-absolute(load(logits + i)), unit))
+        store(panel.losses + i, e * lowering)
     # In one loop, the chain of dependent steps would be too long for the CPU to overlap vectors.
     for i from 0 <= i < count by LANES:
         prefetch(<void*> (labels_ahead + i * step))

@@ -90,8 +90,6 @@ def tally(
     with nogil:
         for slot in range(1, bins):
             edges[slot] = <double> slot / bins
-            if rows.single:
-                edges[slot] = <float> edges[slot]
         edges[0] = -INF
         edges[bins] = INF
         memset(tables, 0, bins * TABLES * 3 * sizeof(double))
