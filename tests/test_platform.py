@@ -98,6 +98,35 @@ def test_a_cpu_without_avx_runs_the_baseline_build():
     assert "this CPU cannot run" in run("", launcher=nehalem, FASTPRML_ISA="avx2")
 
 
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-x86_64"
+)
+@pytest.mark.parametrize("hidden", ["f16c", "bmi2"])
+def test_a_cpu_that_hides_an_extension_runs_the_baseline_build(hidden):
+    code = "fp.show_config(); print(fp.sigmoid(np.zeros(64, np.float16)).sum())"
+    printed = run(code, launcher=["qemu-x86_64", "-cpu", f"Haswell,-{hidden}"])
+    assert "instruction set: baseline" in printed
+    assert printed.endswith("32.0")
+
+
+@linux
+def test_a_child_forked_while_an_attribute_is_worked_out_can_work_it_out():
+    code = """
+        from fastprml.probability import _gaussian
+        inside, inverse = threading.Event(), _gaussian.inverse_factor
+        _gaussian.inverse_factor = lambda factor: (inside.set(), time.sleep(60))
+        density = lambda: fp.Gaussian([0, 0], covariance=np.eye(2)).pdf([0, 0])
+        threading.Thread(target=density, daemon=True).start()
+        inside.wait()
+        if not os.fork():
+            signal.alarm(20)
+            _gaussian.inverse_factor = inverse
+            os._exit(math.isclose(density(), 1 / math.tau))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run(code) == "1"
+
+
 def test_helpers_sleep_between_calls():
     code = """
         threaded_call_is_right()

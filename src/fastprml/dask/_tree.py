@@ -9,9 +9,12 @@ from typing import Any, TypeVar
 
 import dask.array as da
 import numpy as np
+from dask.base import get_scheduler
 from dask.delayed import delayed
+from dask.multiprocessing import get as in_processes
 
 from fastprml._arrays import Array
+from fastprml._threads import set_num_threads
 
 T = TypeVar("T")
 
@@ -53,7 +56,7 @@ def on_chunks(partial: Callable[..., Any], arrays: list[da.Array | None], name: 
     given = [array for array in arrays if array is not None]
     grid = given[0].numblocks[: min(array.ndim for array in given)]
     chunks = [None if a is None else a.to_delayed().reshape(-1) for a in arrays]
-    task = _task(functools.partial(_in_chunk, partial), name)
+    task = _task(functools.partial(_in_chunk, partial, get_scheduler() is in_processes), name)
     results = np.empty(grid, object)
     for i, index in enumerate(np.ndindex(grid)):
         results[index] = task(index, *(None if c is None else c[i] for c in chunks))
@@ -66,7 +69,9 @@ def _task(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     return lambda *arguments: lazy(*arguments, dask_key_name=f"{name}-{uuid.uuid4().hex}")
 
 
-def _in_chunk(partial: Callable[..., T], index: tuple[int, ...], *chunks: Any) -> T:
+def _in_chunk(partial: Callable[..., T], alone: bool, index: tuple[int, ...], *chunks: Any) -> T:
+    if alone:  # that scheduler starts a process for each CPU, and sets no limit in them
+        set_num_threads(1)
     try:
         return partial(*chunks)
     except (ValueError, TypeError) as error:

@@ -1,6 +1,6 @@
 """The discriminative classifier."""
 
-import functools
+import threading
 import warnings
 from typing import Any, Self
 
@@ -14,11 +14,37 @@ from threadpoolctl import ThreadpoolController
 import fastprml as fp
 from fastprml._arrays import FLOAT32, FLOAT64, Array
 from fastprml._checks import positive_number, whole_number
+from fastprml._lazy import lazy
 from fastprml._threads import map_blocks
 from fastprml.sklearn._base import Classifier, features, moments, row_weights
 
 _BLOCK = 2**17  # features and logits
-_libraries = functools.cache(ThreadpoolController)  # finding them takes milliseconds
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread for as long as any fit, in any thread, is inside this context."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+
+    @lazy
+    def _libraries(self) -> Any:
+        return ThreadpoolController().select(user_api="blas")  # finding them takes milliseconds
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit = self._libraries.limit(limits=1)
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.restore_original_limits()
+
+
+_SERIAL_BLAS = _SerialBlas()
 
 
 class SoftmaxRegression(Classifier):
@@ -97,7 +123,7 @@ class SoftmaxRegression(Classifier):
             "ftol": 1e-15,
         }
         # The blocks are the parallel work. The threads of NumPy's and SciPy's BLAS would only spin.
-        with _libraries().limit(limits=1, user_api="blas"):
+        with _SERIAL_BLAS:
             start = np.zeros(len(stiffness) * classes)
             result = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
         if result.status == 1:
