@@ -23,6 +23,8 @@ class Work:
     peers: dict[str, Callable[[], Call]] = field(default_factory=dict)
     output_bytes: int = 0  # of fresh memory that any method has to write
     tolerance: float = 1e-6  # between answers, relative to the largest entry of each part
+    # Where our default does more than the peers can, the call whose answer theirs must agree with.
+    comparable: Call | None = None
 
 
 @dataclass(frozen=True)

@@ -109,6 +109,7 @@ def memory_time(work: Work, budget: float) -> float:
 def measure(work: Work, *, numpy: bool, peers: bool, budget: float) -> Timing:
     """Time our call and the memory limit, then NumPy and the other peers if asked."""
     answer = work.ours()
+    answer = work.comparable() if work.comparable else answer
     ours = median_time(work.ours, budget)
     memory = memory_time(work, budget)
     others = {"NumPy": lambda: work.numpy} if numpy and work.numpy else {}

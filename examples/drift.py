@@ -29,7 +29,7 @@ def main() -> None:
     days = []
     for day in range(1, 8):
         amounts, methods = payments(day, 5000, rng)
-        # An amount beyond any in the reference goes to the end bin, so none is lost.
+        # An amount beyond any in the reference goes to the end bin. Many such are drift.
         today = fp.histogram(amounts, bins=usual_amounts)
         days.append(today)
         stability = fp.population_stability_index(today, usual_amounts, pseudocount=0.5)

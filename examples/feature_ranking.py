@@ -31,24 +31,20 @@ def customers(n: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarra
 def main() -> None:
     X, left = customers(20_000, np.random.default_rng(0))
 
-    print("Bits that each column tells of who leaves. The correction removes most of the")
-    print("postcode's score, which comes from having many levels.\n")
+    print("Bits that each column tells of who leaves. Without the default correction for chance,")
+    print("the postcode would come first, only for having many levels.\n")
     scores = {
-        name: fp.mutual_information_scores(
-            X, left, nan_policy="omit", base=2, correction=correction
-        )
-        for name, correction in [("plug-in", None), ("corrected", "miller-madow")]
+        name: fp.mutual_information_scores(X, left, nan_policy="count", base=2, **options)
+        for name, options in [("score", {}), ("uncorrected", {"correction": None})]
     }
-    print(pd.DataFrame(scores).sort_values("corrected", ascending=False).round(4))
+    print(pd.DataFrame(scores).sort_values("score", ascending=False).round(4))
 
-    # A correction is no match for ten samples a level, least of all with two columns at a time.
-    X = X.drop(columns="postcode")
     print("\nBits that the columns share: months and days repeat each other.\n")
-    print(fp.mutual_information_matrix(X, nan_policy="omit", base=2).round(2))
+    print(fp.mutual_information_matrix(X, nan_policy="count", base=2).round(2))
 
     print("\nThree columns that do not repeat each other:\n")
     for method in ("cmim", "mrmr", "jmi"):
-        chosen = fp.select_features(X, left, 3, method=method, nan_policy="omit")
+        chosen = fp.select_features(X, left, 3, method=method, nan_policy="count")
         print(f"  {method:5}{', '.join(chosen.index)}")
 
 

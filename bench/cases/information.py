@@ -266,14 +266,21 @@ def columns(rng, job, n, d, levels=8, dtype="int64", layout="C", weighted=False,
     else:
         ours = functools.partial(fp.select_features, X, y, k, method=job, **options)
         numpy = functools.partial(plain.select_features, y=y, k=k, method=job, weights=weights)
+    # The time is that of the default, which also corrects for chance. The peers do not.
+    plug_in = functools.partial(ours, correction=None)
     if not (continuous or weighted) and job in ("scores", "matrix", "mrmr"):
         peers["fast-select"] = fast_select
         if job == "matrix" and levels <= 8:
-            return Work(ours, lambda: plain.matrix_by_product(X), (X,), peers)
+            return Work(ours, lambda: plain.matrix_by_product(X), (X,), peers, comparable=plug_in)
     # NumPy's quantiles take no notice of the weights, and can be one sample off.
     tolerance = 1 if continuous else 1e-6
     return Work(
-        ours, lambda: numpy(plain.column_codes(X, levels)), (X,), peers, tolerance=tolerance
+        ours,
+        lambda: numpy(plain.column_codes(X, levels)),
+        (X,),
+        peers,
+        tolerance=tolerance,
+        comparable=plug_in,
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from fastprml._arrays import Array, DType, as_numbers, describe, split_mask
 
 NanPolicy = Literal["raise", "omit"]
+CountingNanPolicy = Literal["raise", "omit", "count"]
 Choice = TypeVar("Choice")
 
 MAX_CELLS = 2**28
@@ -25,6 +26,10 @@ def check_choice(value: object, name: str, choices: tuple[Choice, ...]) -> None:
 def omits_missing(nan_policy: NanPolicy) -> bool:
     check_choice(nan_policy, "nan_policy", ("raise", "omit"))
     return nan_policy == "omit"
+
+
+def check_counting_policy(nan_policy: CountingNanPolicy) -> None:
+    check_choice(nan_policy, "nan_policy", ("raise", "omit", "count"))
 
 
 def whole_number(value: Any, name: str, minimum: int | None = 0) -> int:

@@ -112,6 +112,43 @@ def test_scores_match_the_in_memory_call(scheduler, rng):
     np.testing.assert_allclose(got, fp.mutual_information_scores(X, y, **options), rtol=1e-9)
 
 
+@pytest.mark.parametrize("nan_policy", ["omit", "count"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_scores_beyond_chance_match_the_in_memory_call(rng, nan_policy, weighted):
+    y = rng.integers(-9, 9, 1500)
+    X = np.c_[(y + rng.integers(-9, 9, 1500)) / 4, rng.integers(0, 200, 1500), y % 3]
+    X[::7, 0] = np.nan
+    weights = rng.random(1500) * (y != 2) if weighted else None
+    options = {"categorical": [1], "nan_policy": nan_policy, "sample_weight": weights}
+    got = ours.mutual_information_scores(chunked(X, (200, 3)), y, **options)
+    np.testing.assert_allclose(got, fp.mutual_information_scores(X, y, **options), atol=1e-12)
+
+
+def test_a_histogram_counts_gaps_and_remembers_strays(rng):
+    x, y = rng.normal(size=(2, 1500))
+    x[::3] = y[1::5] = np.nan
+    got = ours.histogram(chunked(x), chunked(y), nan_policy="count")
+    np.testing.assert_array_equal(got.counts, fp.histogram(x, y, nan_policy="count").counts)
+    flat = ours.histogram(da.zeros(999, chunks=100))
+    assert fp.js_divergence(flat, ours.histogram(da.ones(999, chunks=100) / 99, bins=flat)) > 0.6
+
+
+def test_streamed_counts_with_rare_values():
+    rng = np.random.default_rng(8)
+    x, y = rng.geometric(0.5, 600), rng.normal(size=600)
+    assert ours.fit_polynomial(da.from_array(x, 200), y, 7)(9) == pytest.approx(-1.01385825)
+
+
+@pytest.mark.process
+def test_each_of_several_processes_takes_one_thread():
+    import dask
+
+    from fastprml.dask._tree import reduce_chunks
+
+    with dask.config.set(scheduler="processes", num_workers=2):
+        assert reduce_chunks(lambda _: fp.get_num_threads(), [da.ones(4, chunks=2)], "n", max) == 1
+
+
 def test_many_values_spread_over_chunks_need_edges():
     n = da.arange(300, chunks=10)
     with pytest.raises(ValueError, match=r"X\[:, 0\] holds over 64"):
@@ -119,7 +156,9 @@ def test_many_values_spread_over_chunks_need_edges():
     with pytest.raises(ValueError, match="y holds over 64"):
         ours.mutual_information_scores(n[:, None] % 2, n)
     halves = ours.mutual_information_scores(n[:, None] // 150, n, target=[0, 150, 300], base=2)
-    assert halves == pytest.approx([1])
+    assert halves == pytest.approx(
+        [fp.mutual_information(np.eye(2) * 150, base=2, correction="chance")]
+    )
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])

@@ -22,8 +22,24 @@ from fastprml.sklearn import (
 )
 
 
+def checks_that_do_not_apply(estimator):
+    if getattr(estimator, "correction", None) != "chance":
+        return {}
+    reason = "a heavier row is not more evidence against chance, and a repeated row is"
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+
+
 @parametrize_with_checks(
-    [GaussianClassifier(), MutualInformationSelector(), PolynomialRegressor(), SoftmaxRegression()]
+    [
+        GaussianClassifier(),
+        MutualInformationSelector(),
+        MutualInformationSelector(correction=None),
+        PolynomialRegressor(),
+        SoftmaxRegression(),
+    ],
+    expected_failed_checks=checks_that_do_not_apply,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -102,7 +118,7 @@ def test_selector_reads_a_mixed_frame(rng):
     )
     frame.loc[:100, "gap"] = 1 - frame["gap"]
     frame.loc[7, "gap"] = np.nan
-    selector = MutualInformationSelector(2, method="scores", nan_policy="omit")
+    selector = MutualInformationSelector(2, method="scores", nan_policy="omit", correction=None)
     assert list(selector.set_output(transform="pandas").fit_transform(frame, y)) == ["word", "gap"]
     assert selector.scores_[1] == pytest.approx(mutual_info_score(y, y))
 
@@ -132,5 +148,21 @@ def test_joblib_workers_do_not_oversubscribe(monkeypatch):
 
 def test_the_selector_omits_a_missing_target():
     X, y = np.array([[0, 0], [0, 1], [1, 0], [1, 1], [1, 1]]), [0, 1, 0, 1, np.nan]
-    selector = MutualInformationSelector(1, nan_policy="omit").fit(X, y)
+    selector = MutualInformationSelector(1, nan_policy="omit", correction=None).fit(X, y)
     assert selector.scores_ == pytest.approx([0, np.log(2)])
+
+
+def test_overlapping_fits_give_blas_its_threads_back():
+    from threadpoolctl import threadpool_info, threadpool_limits
+
+    from fastprml.sklearn._softmax import _SERIAL_BLAS
+
+    def counts():
+        return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        _SERIAL_BLAS.__enter__()
+        with _SERIAL_BLAS:
+            _SERIAL_BLAS.__exit__()
+            assert counts() == {1}
+        assert counts() == {2}

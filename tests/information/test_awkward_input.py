@@ -230,5 +230,5 @@ def test_times_of_every_kind_are_binned():
 
 def test_a_target_in_a_dataframe_stays_categorical():
     y = pd.DataFrame({"y": pd.Categorical(range(200))})
-    scores = fp.mutual_information_scores(np.arange(200)[:, None] % 2, y, base=2)
+    scores = fp.mutual_information_scores(np.arange(200)[:, None] % 2, y, base=2, correction=None)
     assert scores == pytest.approx([1])

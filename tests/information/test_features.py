@@ -1,3 +1,6 @@
+"""The functions on columns with no correction for chance, against the definitions."""
+
+import functools
 import tracemalloc
 from decimal import Decimal
 
@@ -15,6 +18,10 @@ from fastprml.information import _column_rule
 from tests.awkward import LAYOUTS
 from tests.information.common import TYPES, seeds
 from tests.information.reference import column_information
+
+plain_scores = functools.partial(fp.mutual_information_scores, correction=None)
+plain_matrix = functools.partial(fp.mutual_information_matrix, correction=None)
+plain_selection = functools.partial(fp.select_features, correction=None)
 
 
 def ranks(x, bins):
@@ -44,10 +51,10 @@ def test_labels_match_the_definition(isa, rng, rows, levels, dtype, layout, weig
     if weighted:
         columns = np.where(weights > 0, columns, np.nan)
     right = [[column_information(x, y, weights=weights) for x in columns] for y in columns]
-    matrix = fp.mutual_information_matrix(LAYOUTS[layout](X), **options)
+    matrix = plain_matrix(LAYOUTS[layout](X), **options)
     assert_close(matrix, right)
     assert_array_equal(matrix, matrix.T)
-    assert_close(fp.mutual_information_scores(LAYOUTS[layout](X), X[:, 0], **options), right[0])
+    assert_close(plain_scores(LAYOUTS[layout](X), X[:, 0], **options), right[0])
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -58,9 +65,9 @@ def test_large_input_is_the_same_for_any_threads(isa, rng, threads, order):
     X[-1, 0] = 1000
     y = (X[:, 1] + (X[:, 3] > 0)) % 3
     threads(1)
-    alone = fp.mutual_information_scores(X, y, bins=8)
+    alone = plain_scores(X, y, bins=8)
     threads(3)
-    assert_array_equal(fp.mutual_information_scores(X, y, bins=8), alone)
+    assert_array_equal(plain_scores(X, y, bins=8), alone)
     columns = [X[:, 0], X[:, 1], ranks(X[:, 3], 8), ranks(X[:, 14], 8)]
     assert_close(alone[[0, 1, 3, 14]], [column_information(x, y) for x in columns])
 
@@ -83,18 +90,18 @@ def test_numbers_are_cut_into_quantile_bins_whatever_their_type(rng, bins):
         }
     )
     right = column_information(ranks(x, bins), ranks(y, bins))
-    assert_close(fp.mutual_information_scores(frame, y, bins=bins), [right] * 9)
+    assert_close(plain_scores(frame, y, bins=bins), [right] * 9)
 
 
 def test_values_decide_and_not_types(rng):
     flag = (rng.random(2000) < 0.05) * 1.0
     y = np.where(flag > 0, 1, rng.random(2000) < 0.3)
     frame = pd.DataFrame({"income": rng.integers(20_000, 200_000, 2000), "flag": flag})
-    scores = fp.mutual_information_scores(frame, y)
+    scores = plain_scores(frame, y)
     assert scores.idxmax() == "flag"
     assert_close(scores["flag"], column_information(flag, y))
     for categorical in (["income"], "income", [0], [True, False]):
-        as_labels = fp.mutual_information_scores(frame, y, categorical=categorical)
+        as_labels = plain_scores(frame, y, categorical=categorical)
         assert_close(as_labels["income"], column_information(frame["income"], y))
 
 
@@ -102,7 +109,7 @@ def test_values_decide_and_not_types(rng):
 def test_few_means_at_most_bins_or_64(spacing):
     for values, bins, labels in [(64, None, True), (65, None, False), (5, 5, True), (6, 5, False)]:
         x = np.arange(values).repeat(2)
-        entropy = fp.mutual_information_matrix(x[:, None] * spacing, bins=bins)[0, 0]
+        entropy = plain_matrix(x[:, None] * spacing, bins=bins)[0, 0]
         assert (entropy == pytest.approx(np.log(values))) == labels
         assert _column_rule.is_labels(numeric=True, distinct=values, bins=bins) == labels
 
@@ -112,13 +119,13 @@ def test_target_of_many_whole_numbers_is_ambiguous(rng):
     X = np.column_stack([y % 2, y // 500])
     for whole in (y, y * 1.0, y % 65, y.astype(object)):
         with pytest.raises(ValueError, match='target="labels" or target="continuous"'):
-            fp.mutual_information_scores(X, whole)
-    assert_close(fp.mutual_information_scores(X, y, target="labels", base=2), [1, 1])
-    assert_close(fp.mutual_information_scores(X, y.astype(str), base=2), [1, 1])
-    assert_close(fp.mutual_information_scores(X, y, target="continuous", base=2), [0, 1])
-    assert_close(fp.mutual_information_scores(X, y + 0.5, base=2), [0, 1])
+            plain_scores(X, whole)
+    assert_close(plain_scores(X, y, target="labels", base=2), [1, 1])
+    assert_close(plain_scores(X, y.astype(str), base=2), [1, 1])
+    assert_close(plain_scores(X, y, target="continuous", base=2), [0, 1])
+    assert_close(plain_scores(X, y + 0.5, base=2), [0, 1])
     with pytest.raises(ValueError, match="does not hold numbers"):
-        fp.mutual_information_scores(X, y.astype(str), target="continuous")
+        plain_scores(X, y.astype(str), target="continuous")
 
 
 def test_frames_of_mixed_columns_with_gaps(rng):
@@ -133,8 +140,8 @@ def test_frames_of_mixed_columns_with_gaps(rng):
     frame = pd.DataFrame(columns)
     forms = [frame, frame.convert_dtypes(), frame.astype("category"), pl.DataFrame(columns)]
     for X in (*forms, frame.to_numpy(), list(zip(*columns.values(), strict=True))):
-        matrix = fp.mutual_information_matrix(X, nan_policy="omit")
-        scores = fp.mutual_information_scores(X, columns["many"], nan_policy="omit")
+        matrix = plain_matrix(X, nan_policy="omit")
+        scores = plain_scores(X, columns["many"], nan_policy="omit")
         assert_close(np.asarray(matrix), right)
         assert_close(np.ravel(scores), right[1])
         if hasattr(X, "columns"):
@@ -142,23 +149,21 @@ def test_frames_of_mixed_columns_with_gaps(rng):
             assert_close(scores["count"], right[1, 2])
     first = np.isnan(codes[:, 0]).argmax()
     with pytest.raises(ValueError, match=rf"X\['small'\]\[{first}\] is .*omit"):
-        fp.mutual_information_matrix(frame)
+        plain_matrix(frame)
 
 
 def test_unsigned_and_huge_values_stay_apart():
     X = np.uint64([[2**64 - 1, 0], [2**64 - 2, 2**63], [0, 2**63 + 1], [0, 2**63 + 1]])
-    assert_close(fp.mutual_information_scores(X, [0, 1, 2, 2], base=2), [1.5, 1.5])
+    assert_close(plain_scores(X, [0, 1, 2, 2], base=2), [1.5, 1.5])
 
 
 def test_masked_and_sparse_matrices(rng):
     X, y = rng.integers(0, 3, (200, 3)), rng.integers(0, 2, 200)
     mask = rng.random(X.shape) < 0.2
     right = [column_information(x, y) for x in np.where(mask, np.nan, X).T]
+    assert_close(plain_scores(np.ma.array(X, mask=mask), y, nan_policy="omit"), right)
     assert_close(
-        fp.mutual_information_scores(np.ma.array(X, mask=mask), y, nan_policy="omit"), right
-    )
-    assert_close(
-        fp.mutual_information_scores(sparse.csr_array(X), y),
+        plain_scores(sparse.csr_array(X), y),
         [column_information(x, y) for x in X.T],
     )
 
@@ -168,22 +173,18 @@ def test_weights_act_as_repeated_rows(rng, correction):
     X = np.column_stack([rng.normal(size=300), rng.integers(0, 3, 300)])
     y, repeats = X.sum(1) + rng.normal(size=300), rng.integers(0, 4, 300)
     options = {"bins": 5, "correction": correction}
-    right = fp.mutual_information_scores(X.repeat(repeats, 0), y.repeat(repeats), **options)
+    right = plain_scores(X.repeat(repeats, 0), y.repeat(repeats), **options)
     X[repeats == 0], y[repeats == 0] = [np.inf, np.nan], np.nan
-    assert_close(fp.mutual_information_scores(X, y, sample_weight=repeats, **options), right)
+    assert_close(plain_scores(X, y, sample_weight=repeats, **options), right)
     for scale in () if correction else (2.0**-1000, 2.0**1000):
-        assert_close(
-            fp.mutual_information_scores(X, y, sample_weight=repeats * scale, bins=5), right
-        )
+        assert_close(plain_scores(X, y, sample_weight=repeats * scale, bins=5), right)
 
 
 def test_correction_is_that_of_the_table(rng):
     y = rng.integers(0, 3, 700)
     X = y[:, None] + rng.integers(0, [2, 9, 400], (700, 3))
     right = [fp.mutual_information(fp.contingency(x, y), correction="miller-madow") for x in X.T]
-    assert_close(
-        fp.mutual_information_scores(X, y, categorical=[2], correction="miller-madow"), right
-    )
+    assert_close(plain_scores(X, y, categorical=[2], correction="miller-madow"), right)
 
 
 @pytest.mark.parametrize("method", ["cmim", "mrmr", "jmi"])
@@ -208,15 +209,15 @@ def test_selection_follows_the_definition(isa, rng, method, classes, widest, gap
     for _ in range(4):
         chosen.append(max((j for j in range(8) if j not in chosen), key=score))
     options = {"categorical": [6], "target": "labels", "nan_policy": "omit"}
-    assert fp.select_features(X, y, 4, method=method, **options).tolist() == chosen
+    assert plain_selection(X, y, 4, method=method, **options).tolist() == chosen
 
 
 def test_selection_from_a_frame_carries_the_names():
     frame = pd.DataFrame({"a": [0, 0, 1, 1], "copy": [1, 1, 0, 0], "b": [0, 1, 0, 1]})
-    chosen = fp.select_features(frame, [0, 1, 2, 3], 3)
+    chosen = plain_selection(frame, [0, 1, 2, 3], 3)
     assert chosen.to_dict() == {"a": 0, "b": 2, "copy": 1}
     assert list(chosen) == [0, 2, 1]
-    assert not len(fp.select_features(frame, [0, 1, 2, 3], 0))
+    assert not len(plain_selection(frame, [0, 1, 2, 3], 0))
 
 
 @pytest.mark.parametrize(
@@ -244,7 +245,7 @@ def test_selection_from_a_frame_carries_the_names():
 )
 def test_bad_input_is_refused(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        fp.select_features(**{"X": [[0, 1], [1, 0]], "y": [0, 1], "k": 1} | options)
+        plain_selection(**{"X": [[0, 1], [1, 0]], "y": [0, 1], "k": 1} | options)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
@@ -253,7 +254,7 @@ def test_scores_do_not_copy_the_matrix(rng, threads, dtype):
     X = np.tile(rng.random((1000, 128)) * 5, (500, 1)).astype(dtype)
     y = X[:, 0] > 2
     tracemalloc.start()
-    scores = fp.mutual_information_scores(X, y)
+    scores = plain_scores(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert scores.argmax() == 0
@@ -262,13 +263,13 @@ def test_scores_do_not_copy_the_matrix(rng, threads, dtype):
 
 def test_too_many_pairs_are_refused_at_once():
     with pytest.raises(ValueError, match="limit"):
-        fp.mutual_information_matrix(np.broadcast_to(0, (10**6, 20_000)))
+        plain_matrix(np.broadcast_to(0, (10**6, 20_000)))
 
 
 def test_wide_columns_give_one_matrix_whichever_thread_is_first(rng, threads):
     X = rng.integers(300, size=(2**14, 6))
     threads(1)
-    wanted = fp.mutual_information_matrix(X, categorical=range(6))
+    wanted = plain_matrix(X, categorical=range(6))
     threads(4)
     for _ in range(10):
-        np.testing.assert_array_equal(fp.mutual_information_matrix(X, categorical=range(6)), wanted)
+        np.testing.assert_array_equal(plain_matrix(X, categorical=range(6)), wanted)

@@ -1,5 +1,6 @@
 """Histograms and contingency tables, whose partial results are exact counts."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import ArrayLike
 
 import fastprml as fp
 from fastprml._arrays import Array, as_numbers
-from fastprml._checks import NanPolicy
+from fastprml._checks import CountingNanPolicy
 from fastprml.dask._tree import aligned, reduce_chunks
 from fastprml.information._bin_options import Outside, read_bins, read_ranges
 from fastprml.information._counting import argument_names
@@ -19,7 +20,7 @@ def histogram(
     range: Any = None,
     outside: Outside | None = None,
     sample_weight: ArrayLike | None = None,
-    nan_policy: NanPolicy = "raise",
+    nan_policy: CountingNanPolicy = "raise",
 ) -> fp.Histogram:
     """Count samples in bins, ``edges[i] <= x < edges[i + 1]``, as `fastprml.histogram` does.
 
@@ -44,9 +45,14 @@ def histogram(
             )
         pairs = zip(choices, read_ranges(range, len(samples)), strict=True)
         if any(isinstance(choice, int) and limits is None for choice, limits in pairs):
-            witnesses = reduce_chunks(_extreme_rows, arrays, "histogram-range", _merge_extremes)
+            find = functools.partial(_extreme_rows, complete=nan_policy != "count")
+            witnesses = reduce_chunks(
+                find, arrays, "histogram-range", lambda a, b: find(*map(np.append, a, b), None)
+            )
     try:
-        template = fp.histogram(*witnesses, bins=bins, range=range, outside=outside)
+        template = fp.histogram(
+            *witnesses, bins=bins, range=range, outside=outside, nan_policy=nan_policy
+        )
     except ValueError as error:
         error.add_note("An index here counts among the extremes of the samples.")
         raise
@@ -60,28 +66,28 @@ def histogram(
     return reduce_chunks(count, arrays, "histogram")
 
 
-def _extreme_rows(*chunks: Any) -> list[Array]:
+def _extreme_rows(*chunks: Any, complete: bool) -> list[Array]:
     """A few rows from which `fp.histogram` takes the same edges as from all of them."""
     columns = [as_numbers(chunk, "samples").ravel() for chunk in chunks[:-1]]
-    tests = [column == column for column in columns]
+    tests = [(column == column) | (not complete) for column in columns]
     if chunks[-1] is not None:
         tests.append(as_numbers(chunks[-1], "sample_weight").ravel() != 0)
     if not (present := np.logical_and.reduce(tests)).all():
         columns = [column[present] for column in columns]
     rows: list[Any] = []
-    for column in columns if present.any() else []:
-        rows += [column.argmin(), column.argmax()]
+    for column in columns:
+        if not (column == column).any():
+            continue
+        rows += [np.nanargmin(column), np.nanargmax(column)]
         if np.isinf(column[rows[-2:]]).any() and len(finite := np.flatnonzero(np.isfinite(column))):
             rows += [finite[column[finite].argmin()], finite[column[finite].argmax()]]
     return [column[rows] for column in columns]
 
 
-def _merge_extremes(first: list[Array], second: list[Array]) -> list[Array]:
-    return _extreme_rows(*map(np.append, first, second), None)
-
-
 def contingency(
-    *labels: ArrayLike, sample_weight: ArrayLike | None = None, nan_policy: NanPolicy = "raise"
+    *labels: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    nan_policy: CountingNanPolicy = "raise",
 ) -> fp.Contingency:
     """Count each combination of labels, as `fastprml.contingency` does.
 

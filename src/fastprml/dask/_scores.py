@@ -1,6 +1,8 @@
 """Each column's mutual information with a target, from one contingency table per column."""
 
-from collections.abc import Mapping
+import itertools
+import math
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +10,13 @@ from numpy.typing import ArrayLike
 
 import fastprml as fp
 from fastprml._arrays import FLOAT64, Array
-from fastprml._checks import NanPolicy, check_choice, nats_per_unit
+from fastprml._checks import CountingNanPolicy, check_choice, nats_per_unit
 from fastprml.dask._tree import aligned, reduce_chunks
 from fastprml.information import _column_rule as rule
 from fastprml.information._binning import given_edges
-from fastprml.information._dependence import Correction
+from fastprml.information._cells import stored_counts
+from fastprml.information._chance import Order, gain
+from fastprml.information._dependence import Correction, check_correction
 
 
 class _Reading(NamedTuple):
@@ -27,11 +31,17 @@ class _Reading(NamedTuple):
         if column.dtype.kind != "f" and self.edges is None:
             return column
         values = np.ma.filled(column.astype(FLOAT64), np.nan) + 0.0  # which turns -0.0 into 0.0
-        codes = (
-            values.view(np.int64) if self.edges is None else np.digitize(values, self.edges[1:-1])
-        )
+        if self.edges is None:  # whole numbers in the order of the values
+            bits = values.view(np.int64)
+            codes = np.where(bits < 0, -(bits & np.iinfo(np.int64).max), bits)
+        else:
+            codes = np.digitize(values, self.edges[1:-1])
         gaps = np.isnan(values)
         return np.ma.array(codes, mask=gaps) if gaps.any() else codes
+
+    def order(self, levels: Array) -> Order:
+        ordered = not self.named and self.edges is None
+        return Order(len(levels) if ordered and levels.dtype.kind not in "OSUT" else 0)
 
     def check(self, levels: Array) -> None:
         numeric = levels.dtype.kind not in "OSUT"
@@ -51,8 +61,8 @@ def mutual_information_scores(
     categorical: Any = None,
     target: Any = None,
     sample_weight: ArrayLike | None = None,
-    nan_policy: NanPolicy = "raise",
-    correction: Correction = None,
+    nan_policy: CountingNanPolicy = "raise",
+    correction: Correction = "chance",
     base: float | None = None,
 ) -> Array:
     """``I[X[:, j]; y]`` for each column of ``X``, of shape (n, d), in one pass.
@@ -76,10 +86,12 @@ def mutual_information_scores(
     >>> import fastprml.dask
     >>> n = da.arange(1000, chunks=300)
     >>> X = da.stack([n % 2, n / 1000], axis=1)
-    >>> fastprml.dask.mutual_information_scores(X, n < 500, bins={1: [0, 0.5, 1]}, base=2)
+    >>> scores = fastprml.dask.mutual_information_scores(X, n < 500, bins={1: [0, 0.5, 1]}, base=2)
+    >>> scores.round(2)
     array([0., 1.])
     """
-    nats_per_unit(base)
+    unit = nats_per_unit(base)
+    check_correction(correction)
     if np.ndim(X) != 2:
         raise ValueError(
             f"X has shape {np.shape(X)}. Pass rows of samples and columns of features."
@@ -98,12 +110,11 @@ def mutual_information_scores(
     goal = _Reading("y", None if as_labels else _edges(target, "target"), as_labels, way_out)
 
     def checked(column: _Reading, table: fp.Contingency) -> fp.Contingency:
-        column.check(table.levels[0])
-        goal.check(table.levels[1])
+        column.check(table._sorted[0][0])
+        goal.check(table._sorted[0][1])
         return table
 
-    def count(X: Array, y: Array, weights: Array | None) -> list[fp.Contingency]:
-        labels, tables = goal.labels(y), []
+    def tabulate(X: Array, labels: Array, weights: Array | None) -> Iterator[fp.Contingency]:
         for column, values in zip(columns, X.T, strict=True):
             try:
                 table = fp.contingency(
@@ -111,20 +122,49 @@ def mutual_information_scores(
                 )
             except ValueError as error:
                 raise ValueError(f"with {column.name} and y as labels, {error}") from error
-            tables.append(checked(column, table))
-        return tables
+            yield checked(column, table)
 
-    def merge(first: list[fp.Contingency], second: list[fp.Contingency]) -> list[fp.Contingency]:
-        return [checked(column, a + b) for column, a, b in zip(columns, first, second, strict=True)]
+    def count(X: Array, y: Array, weights: Array | None) -> _Part:
+        labels, masses = goal.labels(y), np.ones(len(y)) if weights is None else weights
+        tables = list(tabulate(X, labels, weights))
+        if weights is not None and correction == "chance":
+            tables += tabulate(X, labels, weights != 0)
+        sums = [np.count_nonzero(masses), masses.sum(dtype=FLOAT64)]
+        return _Part(
+            tables, np.array(sums), float(np.hypot.reduce(masses, dtype=FLOAT64, initial=0))
+        )
 
-    return np.array(
-        [
-            fp.mutual_information(table, base=base, correction=correction)
-            if all(table.shape)
-            else 0.0
-            for table in reduce_chunks(count, arrays, "mutual-information", merge)
-        ]
-    )
+    def merge(first: _Part, second: _Part) -> _Part:
+        pairs = zip(itertools.cycle(columns), first.tables, second.tables)
+        tables = [checked(column, a + b) for column, a, b in pairs]
+        return _Part(tables, first.sums + second.sums, math.hypot(first.norm, second.norm))
+
+    tables, (rows, mass), norm = reduce_chunks(count, arrays, "mutual-information", merge)
+
+    def score(j: int) -> float:
+        table = tables[j]
+        if not all(table.shape):
+            return 0.0
+        if correction != "chance":
+            return float(fp.mutual_information(table, correction=correction))
+        (x_levels, y_levels), masses = table._sorted
+        orders = columns[j].order(x_levels), goal.order(y_levels)
+        if sample_weight is None:
+            found = gain(masses, orders)
+        else:
+            counts = tables[width + j]._sorted[1]
+            found = gain(counts, orders, masses, rows * (norm / mass) ** 2)
+        return found.nats * float(stored_counts(masses).sum() / mass)
+
+    return np.array([score(j) / unit for j in range(width)])
+
+
+class _Part(NamedTuple):
+    """Of some rows."""
+
+    tables: list[fp.Contingency]  # for each column; with weights, then those of the counts of rows
+    sums: Array  # the rows, and their weights
+    norm: float  # of the weights
 
 
 def _per_column(bins: Any, width: int) -> list[Any]:

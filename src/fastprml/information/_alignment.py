@@ -9,7 +9,7 @@ import numpy as np
 from fastprml._arrays import Array, as_numbers
 from fastprml.information._cells import Cells, cell_keys, occupied_cells, stored_counts
 from fastprml.information._contingencies import Contingency, align, contingency
-from fastprml.information._histograms import Histogram, check_same_edges
+from fastprml.information._histograms import Histogram, compared_counts
 from fastprml.information._rows import check_counts
 
 
@@ -37,8 +37,8 @@ def aligned_counts(p: Any, q: Any, axis: int) -> tuple[Array, Array, int, int]:
         p, q = (_like_table(value, name, shape) for value, name in ((p, "p"), (q, "q")))
         return p, q, axis if len(shape) == 1 else -1, 0
     if isinstance(p, Histogram) and isinstance(q, Histogram):
-        check_same_edges(p, q)
-        return p.counts.reshape(-1), q.counts.reshape(-1), -1, 0
+        p, q = compared_counts(p, q)
+        return p, q, -1, 0
     if isinstance(p, Histogram) or isinstance(q, Histogram):
         raise TypeError("One of p and q is a Histogram and one a Contingency. Count both alike.")
     _, first, second = align(p, q)
@@ -141,4 +141,4 @@ def _labels(index: Any) -> list[Any]:
 def _as_contingency(series: Any, name: str) -> Contingency:
     _check_labelled(series, name)
     labels = _labels(series.index)
-    return contingency(*labels, sample_weight=series)
+    return contingency(*labels, sample_weight=series, nan_policy="count")

@@ -7,7 +7,13 @@ from typing import Any, Literal
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array, describe
-from fastprml._checks import check_cells, check_choice, check_weights, whole_number
+from fastprml._checks import (
+    CountingNanPolicy,
+    check_cells,
+    check_choice,
+    check_weights,
+    whole_number,
+)
 from fastprml.information._binning import given_edges, quantile_edges, uniform_edges
 from fastprml.information._counting import extremes, first_present
 from fastprml.information._kernels import readable
@@ -82,10 +88,18 @@ def choose_edges(
     ranges: list[Range | None],
     strategy: str,
     outside: Outside | None,
-    omit: bool,
-) -> tuple[Array, ...]:
-    """The edges of each dimension."""
+    nan_policy: CountingNanPolicy,
+) -> tuple[tuple[Array, ...], tuple[Range | None, ...]]:
+    """The edges of each dimension, and the range of the samples where they came from those."""
     _check_size(bins)
+    if nan_policy == "count" and len(bins) > 1:  # a gap in one dimension is nothing to the others
+        each = [
+            choose_edges([x], [name], weights, None, [choice], [limits], strategy, outside, "omit")
+            for x, name, choice, limits in zip(samples, names, bins, ranges, strict=True)
+        ]
+        _check_size([np.append(edges, 0) for (edges,), _ in each])
+        return tuple(edges for (edges,), _ in each), tuple(seen for _, (seen,) in each)
+    omit = nan_policy == "omit"
     present = None
     if strategy == "quantile" or str in map(type, bins):
         present = _present(samples, weights, ranges if outside == "drop" else None)
@@ -95,15 +109,16 @@ def choose_edges(
         present = _present(samples, weights, None)
     if gaps is not None:
         present = ~gaps if present is None else present & ~gaps
-    edges = [
+    chosen = [
         _choose_edges(column, weights, present, choice, limits, strategy, outside, name)
         for column, choice, limits, name in zip(samples, bins, ranges, names, strict=True)
     ]
+    edges, seen = zip(*chosen, strict=True)
     if str in map(type, bins):
         _check_size(edges)
     for grid in edges:  # histograms share them
         grid.setflags(write=False)
-    return tuple(edges)
+    return edges, seen
 
 
 def _present(
@@ -147,11 +162,11 @@ def _choose_edges(
     strategy: str,
     outside: Outside | None,
     name: str,
-) -> Array:
+) -> tuple[Array, Range | None]:
     if isinstance(bins, np.ndarray):
-        return bins
+        return bins, None
     if limits and strategy == "uniform" and not isinstance(bins, str):
-        return uniform_edges(*limits, bins, "range")
+        return uniform_edges(*limits, bins, "range"), None
     kept = present
     low, high = limits or extremes(samples, kept)
     if limits or math.inf in (-low, high):
@@ -170,7 +185,7 @@ def _choose_edges(
     if isinstance(bins, str):
         bins = _bins_by_rule(bins, _chosen(samples, kept), weights, low, high, name)
     if strategy == "uniform":
-        return uniform_edges(low, high, bins, name)
+        return _with_range(uniform_edges(low, high, bins, name), low, high, limits)
     if outside == "clip" and kept is not present:
         # Clipped samples add to the mass of the end bins, as the outermost others do.
         lowest, highest = extremes(samples, kept)
@@ -180,7 +195,20 @@ def _choose_edges(
     if weights is not None:
         check_weights(weights, "sample_weight")
         weights = _chosen(weights, kept)
-    return quantile_edges(_chosen(samples, kept), weights, bins, low, high, name)
+    edges = quantile_edges(_chosen(samples, kept), weights, bins, low, high, name)
+    return _with_range(edges, low, high, limits)
+
+
+def _with_range(
+    edges: Array, low: float, high: float, given: Range | None
+) -> tuple[Array, Range | None]:
+    if given:
+        return edges, None
+    # The edges of a constant are wider than its range.
+    return edges, (float(low),) * 2 if low == high == float(low) else (
+        edges.item(0),
+        edges.item(-1),
+    )
 
 
 def _chosen(array: Array, kept: Array | None) -> Array:

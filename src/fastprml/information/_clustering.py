@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from fastprml._arrays import FLOAT64, Array, describe
+from fastprml._arrays import FLOAT64, Array
 from fastprml._checks import check_choice
 from fastprml._threads import map_blocks
 from fastprml.information._cells import Cells, stored_counts
-from fastprml.information._kernels import JOINT_TABLES, readable
+from fastprml.information._chance import check_samples, check_whole
+from fastprml.information._kernels import JOINT_TABLES
 from fastprml.information._tables import (
     Table,
     as_table,
@@ -105,7 +106,7 @@ def adjusted_mutual_information(table: Joint, *, average: Average = "arithmetic"
     check_choice(average, "average", tuple(_AVERAGES))
     joint = as_table(table, 2)
     unknown: Any = uncertainty(joint, 1), uncertainty(joint, 0)
-    _check_whole(joint)
+    check_whole(joint, "normalized_mutual_information")
     rows, columns = margin(joint, 0), margin(joint, 1)
     if rows.ndim == 1:
         return _adjusted(rows, columns, float(unknown[0]), float(unknown[1]), average)
@@ -113,16 +114,6 @@ def adjusted_mutual_information(table: Joint, *, average: Average = "arithmetic"
     for i in np.ndindex(scores.shape):
         scores[i] = _adjusted(rows[i], columns[i], unknown[0][i], unknown[1][i], average)
     return in_units(scores, joint)
-
-
-def _check_whole(table: Table) -> None:
-    counts = readable(stored_counts(table))
-    if counts.dtype.kind == "f" and not (whole := np.floor(counts) == counts).all():
-        name = "table's stored counts" if isinstance(table, Cells) else "table"
-        raise ValueError(
-            f"{describe(name, counts, int(whole.argmin()))}. The adjustment for chance needs whole "
-            "counts of samples; normalized_mutual_information does not."
-        )
 
 
 def _adjusted(a: Array, b: Array, a_given_b: float, b_given_a: float, average: Average) -> float:
@@ -137,11 +128,7 @@ def _adjusted(a: Array, b: Array, a_given_b: float, b_given_a: float, average: A
         a, b, a_given_b, b_given_a = b, a, b_given_a, a_given_b
     with np.errstate(over="ignore"):
         total = float(a.sum())
-    if total > 2**48:
-        raise ValueError(
-            f"table adds up to {total:g}, over the limit of 2**48 samples. "
-            "So many leave nothing to chance: use normalized_mutual_information."
-        )
+    check_samples(total, "normalized_mutual_information")
     if np.count_nonzero(a) == 1:
         return 0.0
     gap = b_given_a - a_given_b  # H[b] - H[a]
@@ -156,20 +143,13 @@ def _adjusted(a: Array, b: Array, a_given_b: float, b_given_a: float, average: A
 
 def _chance_uncertainty(a: Array, b: Array, total: float) -> float:
     """E[H[a | b]]. Clusters of one size contribute alike, and there are under sqrt(2 N) sizes."""
-    (sizes, repeats), (given_sizes, given_repeats) = _sizes(a), _sizes(b)
-    kernel = JOINT_TABLES[FLOAT64].chance_surprise
+    sizes, given = _sizes(a), _sizes(b)
 
     def run(start: int, stop: int) -> float:
-        return math.fsum(
-            times * kernel(size, given_sizes, given_repeats, total)
-            for size, times in zip(sizes[start:stop], repeats[start:stop], strict=True)
-        )
+        return JOINT_TABLES[FLOAT64].expected_surprise(sizes[:, start:stop], given, total)
 
-    # A pair of sizes takes some terms for each standard deviation of their overlap.
-    terms = len(given_sizes) * (10 + 20 * math.sqrt(sizes[-1] * given_sizes[-1] / total))
-    return math.fsum(map_blocks(run, len(sizes), int(2**15 / terms) | 1)) / total
+    return math.fsum(map_blocks(run, sizes.shape[1], 2**13 // given.shape[1] | 1)) / total
 
 
-def _sizes(margin: Array) -> tuple[Array, Array]:
-    sizes, repeats = np.unique(margin[margin > 0], return_counts=True)
-    return sizes, repeats.astype(FLOAT64)
+def _sizes(margin: Array) -> Array:
+    return np.array(np.unique(margin[margin > 0], return_counts=True), FLOAT64)

@@ -33,10 +33,13 @@ class Coding(NamedTuple):
 
 
 def count_labels(
-    columns: list[Column], names: list[str], weights: Array | None
+    columns: list[Column], names: list[str], weights: Array | None, counts_gaps: bool = False
 ) -> tuple[tuple[Array, ...], Array | Cells, bool, bool]:
     """The levels seen, the table, whether a label is fractional, and whether one is missing."""
-    codings = [_span(c) or _numbered(c, name) for c, name in zip(columns, names, strict=True)]
+    codings = [
+        _with_gap_level(_numbered(c, name)) if counts_gaps else _span(c) or _numbered(c, name)
+        for c, name in zip(columns, names, strict=True)
+    ]
     table, refused, missing = _count(codings, columns, names, weights)
     if refused:  # a range that was guessed from some of the labels, or fractions
         codings = [
@@ -81,6 +84,11 @@ def _numbered(column: Column, name: str) -> Coding:
     return Coding(codes.reshape(column.values.shape), 0, max(len(levels), 1), levels, None)
 
 
+def _with_gap_level(coding: Coding) -> Coding:
+    known = len(coding.levels) if coding.levels is not None else 0
+    return coding._replace(values=np.where(coding.values < 0, known, coding.values), size=known + 1)
+
+
 def _count(
     codings: list[Coding], columns: list[Column], names: list[str], weights: Array | None
 ) -> tuple[Array | Cells, bool, bool]:
@@ -112,12 +120,12 @@ def _tabulate_dense(
 ) -> tuple[Array, bool, bool]:
     axes: list[Axis] = []
     for values, lowest, size, levels, gaps in codings:
-        axes.append((values, (lowest, size), REFUSED if levels is None else MISSING))
+        axes.append(Axis(values, (lowest, size), REFUSED if levels is None else MISSING))
         if gaps is not None:  # one more axis, whose only level is False
-            axes.append((gaps, (0, 1), MISSING))
+            axes.append(Axis(gaps, (0, 1), MISSING))
     cells = math.prod(shape)
     table = count_cells(axes, cells, weights)
-    refused, _, missing = table[cells:].tolist()
+    refused, _, missing = table[cells + REFUSED :].tolist()
     return table[:cells].reshape(shape), refused > 0, missing > 0
 
 
@@ -129,7 +137,7 @@ def _tabulate_sparse(
     missing: list[Array] = []
     for values, lowest, size, levels, gaps in codings:
         index = np.empty(values.size, np.int32)
-        locate((values, (lowest, size), REFUSED), index)
+        locate(Axis(values, (lowest, size), REFUSED), index)
         indices.append(index)
         if index.max(initial=0) == size:
             (refused if levels is None else missing).append(index == size)
@@ -184,7 +192,7 @@ def _select(table: Array, seen: list[Array]) -> Array:
 
 def _levels(coding: Coding, seen: Array) -> Array:
     if coding.levels is not None:
-        return np.asarray(coding.levels[seen])
+        return np.asarray(coding.levels[seen[seen < len(coding.levels)]])
     if coding.lowest:
         seen = (seen.astype(np.uint64) if coding.lowest >= 2**62 else seen) + coding.lowest
     return seen.astype(readable_type(coding.values), copy=False)

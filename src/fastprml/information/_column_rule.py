@@ -22,6 +22,11 @@ def default_bins(rows: int) -> int:
     return min(max(round(float(rows) ** (1 / 3)), 2), 32)
 
 
+def finest_bins(rows: int) -> int:
+    """The quantile bins, beside those of the tails, from which coarser partitions are merged."""
+    return 16 if rows < 4096 else 32
+
+
 def most_labels(bins: int | None) -> int:
     """The most distinct values that a column of numbers has if it is labels."""
     return FEW_VALUES if bins is None else whole_number(bins, "bins", 2)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastprml._arrays import Array, describe
-from fastprml._checks import NanPolicy, check_cells, omits_missing
+from fastprml._checks import CountingNanPolicy, check_cells, check_counting_policy
+from fastprml._lazy import lazy
 from fastprml.information._cells import Cells, add_up, fits_dense, occupied_cells, stored_counts
 from fastprml.information._coding import count_labels, fractions
 from fastprml.information._counting import (
@@ -48,13 +48,15 @@ class Contingency:
 
     # In the order of counting, which is all that the measures of one table need.
     _levels: tuple[Array, ...]
-    _table: Array | Cells
+    _table: Array | Cells  # where it has one level more than `_levels`, that is for missing values
 
-    @cached_property
+    @lazy
     def _sorted(self) -> tuple[tuple[Array, ...], Array | Cells]:
         table, levels = self._table, list(self._levels)
         for axis, labels in enumerate(self._levels):
             ranks, levels[axis] = sort_levels(labels)
+            if ranks is not None and self.shape[axis] > len(ranks):
+                ranks = np.append(ranks, len(ranks))
             if ranks is not None and isinstance(table, Cells):
                 indices = list(table.indices)
                 indices[axis] = ranks[indices[axis]]
@@ -65,8 +67,9 @@ class Contingency:
 
     @property
     def levels(self) -> tuple[Array, ...]:
-        """For each dimension, the sorted labels that were seen."""
-        return self._sorted[0]
+        """For each dimension, the sorted labels that were seen; a counted gap comes last."""
+        pairs = zip(self._sorted[0], self.shape, strict=True)
+        return tuple(labels if len(labels) == size else _with_gap(labels) for labels, size in pairs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Contingency, (self._levels, self._table)
@@ -117,25 +120,35 @@ class Contingency:
         return f"Contingency({' x '.join(map(str, self.shape))} levels, total={total:.15g})"
 
 
+def _with_gap(labels: Array) -> Array:
+    if labels.dtype.kind in "fmM":
+        return np.append(
+            labels, np.array("NaN" if labels.dtype.kind == "f" else "NaT", labels.dtype)
+        )
+    return np.append(labels.astype(object), np.array([None]))
+
+
 def align(
     first: Contingency, second: Contingency
 ) -> tuple[tuple[Array, ...], Array | Cells, Array | Cells]:
     """The union of the levels, and both tables over it."""
-    if len(first.levels) != len(second.levels):
+    if len(first.shape) != len(second.shape):
         raise ValueError(
-            f"The tables have {len(first.levels)} and {len(second.levels)} dimensions. "
+            f"The tables have {len(first.shape)} and {len(second.shape)} dimensions. "
             "Count the same columns in both."
         )
     levels, first_places, second_places = zip(
-        *map(unite_levels, first.levels, second.levels), strict=True
+        *map(unite_levels, first._sorted[0], second._sorted[0]), strict=True
     )
-    shape = tuple(map(len, levels))
+    gaps = np.any([np.not_equal(c.shape, list(map(len, c._levels))) for c in (first, second)], 0)
+    shape = tuple(len(labels) + bool(gap) for labels, gap in zip(levels, gaps, strict=True))
     dense = fits_dense(shape, sum(stored_counts(c._table).size for c in (first, second)) // 2)
 
     def spread(table: Array | Cells, places: tuple[Array, ...]) -> Array | Cells:
-        if dense and not isinstance(table, Cells) and table.shape == shape:
+        if dense and not isinstance(table, Cells) and table.shape == shape and not gaps.any():
             return table
         indices, counts, _ = occupied_cells(table)
+        places = tuple(map(np.append, places, map(len, levels)))
         cells = Cells(tuple(map(np.take, places, indices)), counts, shape)
         return cells.dense() if dense else cells
 
@@ -143,7 +156,9 @@ def align(
 
 
 def contingency(
-    *labels: ArrayLike, sample_weight: ArrayLike | None = None, nan_policy: NanPolicy = "raise"
+    *labels: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    nan_policy: CountingNanPolicy = "raise",
 ) -> Contingency:
     """Count each combination of labels: ``counts[i, j]`` samples have levels ``i`` and ``j``.
 
@@ -154,8 +169,9 @@ def contingency(
         bools, strings, dates or categoricals. Arrays with more axes are flattened.
     sample_weight : array_like, shape (n,), optional
         What each sample adds in place of 1. A sample of weight 0 is absent.
-    nan_policy : {"raise", "omit"}
-        What to do with a sample that is missing in any dimension.
+    nan_policy : {"raise", "count", "omit"}
+        What to do with a missing value: "count" makes it a last level, and "omit" leaves out a
+        sample that is missing in any dimension.
 
     Returns
     -------
@@ -171,16 +187,18 @@ def contingency(
     >>> [levels.tolist() for levels in table.levels]
     [['rain', 'sun'], [0, 1]]
     """
-    omit = omits_missing(nan_policy)
+    check_counting_policy(nan_policy)
     names = argument_names("labels", labels)
     columns = list(map(as_column, labels, names))
     shape = common_shape([column.values for column in columns], "labels")
     weights = as_weights(sample_weight, shape)
     levels, table, fractional, missing = count_labels(columns, names, weights)
-    if missing and not omit:
+    if missing and nan_policy == "raise":
         _refuse_missing(columns, names, weights)
+    if missing and nan_policy == "count":
+        levels, table, fractional, _ = count_labels(columns, names, weights, counts_gaps=True)
     if fractional:
-        _refuse_fractions(columns, names, weights)
+        _refuse_fractions(columns, names, weights, nan_policy == "omit")
     if weights is not None:
         check_sums(stored_counts(table))
     return Contingency(levels, table)
@@ -196,8 +214,10 @@ def _refuse_missing(columns: list[Column], names: list[str], weights: Array | No
             raise missing_label(name, column, first)
 
 
-def _refuse_fractions(columns: list[Column], names: list[str], weights: Array | None) -> None:
-    complete = ~np.logical_or.reduce(list(map(_gaps, columns, names)))
+def _refuse_fractions(
+    columns: list[Column], names: list[str], weights: Array | None, omit: bool
+) -> None:
+    complete = ~(np.logical_or.reduce(list(map(_gaps, columns, names))) & omit)
     for column, name in zip(columns, names, strict=True):
         first = first_present(fractions(column.values).reshape(-1) & complete, weights)
         if first is not None:

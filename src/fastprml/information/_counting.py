@@ -1,6 +1,6 @@
 """Running the counting kernels over blocks of samples, for histograms and contingency tables."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,11 +9,17 @@ from fastprml._checks import check_weights
 from fastprml._threads import ALONE, fold_blocks, map_blocks, plan
 from fastprml.information._kernels import COUNTING, readable
 
-# Samples, their edges or (lowest whole number, how many), and what becomes of one off that grid.
-Axis = tuple[Array, Array | tuple[int, int], int]
+# The first five are the places, after a table's own cells, where such samples are counted.
+BELOW, ABOVE, REFUSED, DROPPED, MISSING, CLIPPED = range(6)
 
-# The first three are also the places, after a table's own cells, where such samples are counted.
-REFUSED, DROPPED, MISSING, CLIPPED = range(4)
+
+class Axis(NamedTuple):
+    samples: Array
+    grid: Array | tuple[int, int]  # float64 edges, or the lowest whole number and how many
+    outside: int  # what becomes of a sample off the grid. BELOW stands for ABOVE too.
+    limits: tuple[float, float] | None = None  # beyond which it is off, if not the outer edges
+    counts_gaps: bool = False  # whether NaN has a bin, after the others
+
 
 MAX_DIMENSIONS = 32
 
@@ -87,19 +93,19 @@ def _memory_order(array: Array) -> list[int]:
 
 
 def _cut(axes: list[Axis], start: int, stop: int) -> list[Axis]:
-    return [(readable(_flat_part(x, start, stop)), grid, outside) for x, grid, outside in axes]
+    return [Axis(readable(_flat_part(axis[0], start, stop)), *axis[1:]) for axis in axes]
 
 
 def count_cells(axes: list[Axis], cells: int, weights: Array | None) -> Array:
-    """The flat table of counts, followed by those that are refused, dropped and missing."""
+    """The flat table of counts, followed by those that are set aside."""
     size = axes[0][0].size
     if axes[0][0].ndim > 1 and weights is None:  # sums of weights would depend on the layout
         order = _memory_order(axes[0][0])
-        axes = [(samples.transpose(order), grid, outside) for samples, grid, outside in axes]
+        axes = [axis._replace(samples=axis.samples.transpose(order)) for axis in axes]
     count = COUNTING[FLOAT64].count
 
     def new_table() -> Array:
-        return np.zeros(cells + 3, np.int64 if weights is None else FLOAT64)
+        return np.zeros(cells + MISSING + 1, np.int64 if weights is None else FLOAT64)
 
     def add(table: Array, start: int, stop: int) -> Array:
         masses = None if weights is None else readable(_flat_part(weights, start, stop))
@@ -113,7 +119,7 @@ def count_cells(axes: list[Axis], cells: int, weights: Array | None) -> Array:
         return add(new_table(), 0, size)
     # Each call first goes through the edges, which must stay a small part of its work.
     block, brief = plan(size, cost)
-    block = min(max(min(block, 2 * _BLOCK), 64 * max(len(grid) for _, grid, _ in axes)), 2**22)
+    block = min(max(min(block, 2 * _BLOCK), 64 * max(len(axis.grid) for axis in axes)), 2**22)
 
     def add_in_turn(start: int, stop: int) -> Array:
         table = new_table()

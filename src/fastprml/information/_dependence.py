@@ -9,6 +9,7 @@ import numpy as np
 from fastprml._arrays import FLOAT64
 from fastprml._checks import check_choice, nats_per_unit, whole_number
 from fastprml.information._cells import Cells, stored_counts
+from fastprml.information._chance import check_samples, check_whole, gain
 from fastprml.information._contingencies import Contingency
 from fastprml.information._histograms import Histogram
 from fastprml.information._tables import (
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
     Joint: TypeAlias = ArrayLike | Histogram | Contingency | sparray[Any, Any] | spmatrix[Any]
 
-Correction = Literal["miller-madow"] | None
+Correction = Literal["chance", "miller-madow"] | None
 
 
 def joint_entropy(table: Joint, *, base: float | None = None) -> float | Array:
@@ -97,9 +98,10 @@ def mutual_information(
         Joint counts or probabilities. An array's leading axes are a batch.
     base : float, optional
         Of the logarithm: 2 gives bits. The default gives nats.
-    correction : {None, "miller-madow"}
-        Subtract the estimated bias ``(cells - rows - columns + 1) / (2 N)``, counting those that
-        are occupied, and stop at 0. The table must then count N samples.
+    correction : {None, "chance", "miller-madow"}
+        Subtract a bias, and stop at 0. "chance" is the exact mean over shufflings of the samples,
+        and needs whole counts. "miller-madow" is ``(cells - rows - columns + 1) / (2 N)``, counting
+        those that are occupied, for a table that counts N samples.
 
     Returns
     -------
@@ -112,24 +114,36 @@ def mutual_information(
     >>> fp.mutual_information([[10, 20], [30, 60]])
     0.0
     """
-    correct, unit = corrects_bias(correction), nats_per_unit(base)
-    joint = as_table(table, 2)
-    nats = information(joint, 2, correct)
-    if correct:
-        _check_sample_counts(joint)
+    return _information(table, 2, base, correction)
+
+
+def check_correction(correction: Correction) -> None:
+    check_choice(correction, "correction", ("chance", "miller-madow", None))
+
+
+def _information(
+    table: Joint, dimensions: int, base: float | None, correction: Correction
+) -> float | Array:
+    check_correction(correction)
+    joint, unit = as_table(table, dimensions), nats_per_unit(base)
+    nats = information(joint, dimensions, correction == "miller-madow")
+    if correction == "miller-madow":
+        _check_sample_counts(joint, dimensions)
+    if correction == "chance":
+        check_whole(joint, "correction=None")
+        nats = np.empty(np.shape(nats))
+        for index in np.ndindex(nats.shape):
+            one = joint if isinstance(joint, Cells) else joint[index]
+            check_samples(float(stored_counts(one).sum(dtype=FLOAT64)), "correction=None")
+            nats[index] = gain(one).nats
     return in_units(nats, joint, unit)
 
 
-def corrects_bias(correction: Correction) -> bool:
-    check_choice(correction, "correction", (None, "miller-madow"))
-    return correction is not None
-
-
-def _check_sample_counts(table: Table) -> None:
+def _check_sample_counts(table: Table, dimensions: int) -> None:
     counts = stored_counts(table)
     if counts.dtype.kind in "iub":
         return
-    axes = None if isinstance(table, Cells) else (-2, -1)
+    axes = None if isinstance(table, Cells) else tuple(range(-dimensions, 0))
     with np.errstate(over="ignore"):
         totals = counts.sum(axes, FLOAT64)
     if ((totals < 1.01) & (np.count_nonzero(counts, axes) > 1)).any():
@@ -139,7 +153,9 @@ def _check_sample_counts(table: Table) -> None:
         )
 
 
-def conditional_mutual_information(table: Joint, *, base: float | None = None) -> float | Array:
+def conditional_mutual_information(
+    table: Joint, *, base: float | None = None, correction: Correction = None
+) -> float | Array:
     """What x tells of y once z is known: ``I[x; y | z] = sum(p(z) * I[x; y | Z = z])``.
 
     Parameters
@@ -148,6 +164,8 @@ def conditional_mutual_information(table: Joint, *, base: float | None = None) -
         Joint counts or probabilities. An array's leading axes are a batch.
     base : float, optional
         Of the logarithm: 2 gives bits. The default gives nats.
+    correction : {None, "chance", "miller-madow"}
+        As in `mutual_information`. The shufflings are within each z.
 
     Returns
     -------
@@ -161,5 +179,4 @@ def conditional_mutual_information(table: Joint, *, base: float | None = None) -
     >>> fp.conditional_mutual_information(fp.contingency(x, y, x ^ y), base=2)
     1.0
     """
-    joint = as_table(table, 3)
-    return in_units(information(joint, 3), joint, nats_per_unit(base))
+    return _information(table, 3, base, correction)

@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastprml._arrays import FLOAT32, FLOAT64, Array, as_numbers, dense, describe
+from fastprml._checks import CountingNanPolicy
 from fastprml._threads import map_blocks
 from fastprml.information import _column_rule as rule
 from fastprml.information._binning import before_nan, sort_samples
+from fastprml.information._chance import Order
 from fastprml.information._counting import first_present
 from fastprml.information._frames import Frame
 from fastprml.information._kernels import PAIRS, QUANTILES, readable, readable_type
@@ -28,6 +30,10 @@ class Variable(NamedTuple):
     codes: Array
     levels: int
     has_gaps: bool
+    order: Order = Order()
+
+    def with_gap_level(self) -> "Variable":
+        return self._replace(levels=self.levels + self.has_gaps, has_gaps=False)
 
 
 class Variables(NamedTuple):
@@ -36,11 +42,13 @@ class Variables(NamedTuple):
     codes: Array
     levels: Array
     symbols: Array  # the levels, and 1 more where there are gaps
+    orders: Array  # an `Order` in each row
     wide: dict[int, Variable]
 
     def variable(self, j: int) -> Variable:
         levels = int(self.levels[j])
-        return self.wide.get(j) or Variable(self.codes[j], levels, bool(self.symbols[j] > levels))
+        gaps, order = bool(self.symbols[j] > levels), Order(*self.orders[j].tolist())
+        return self.wide.get(j) or Variable(self.codes[j], levels, gaps, order)
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,8 @@ class Encoder:
     """The options of one call."""
 
     bins: int | None
-    omit: bool
+    nan_policy: CountingNanPolicy
+    adaptive: bool  # whether numbers get fine levels in order, for the kernel to merge
     present: Array | None  # the rows that have any weight, if some have none
     weights: Array | None  # of those rows
     rows: int  # that are present
@@ -71,6 +80,7 @@ class Encoder:
                 variable = self.column(
                     frame.column(start + j), frame.name(start + j), start + j in named
                 )
+                encoded.orders[j] = variable.order
                 if variable.levels > BYTE_LEVELS:
                     encoded.wide[j] = variable
                     encoded.codes[j], encoded.levels[j], encoded.symbols[j] = 0, 1, 1
@@ -80,17 +90,24 @@ class Encoder:
 
         # With few rows Python is most of the work, and threads would only take turns.
         map_blocks(encode, len(left), 1 if self.rows >= 2**14 else max(len(left), 1))
+        encoded.orders[[j - start for j in named if start <= j < stop]] = 0
+        if self.nan_policy == "count":
+            encoded.levels[:] = encoded.symbols
         return encoded
 
     def _few(self) -> int:
         return rule.most_labels(self.bins)
+
+    def _quantile_weights(self) -> Array | None:
+        """Chance goes by the number of rows in a bin, so bins that adapt ignore the weights."""
+        return None if self.adaptive else self.weights
 
     def _cut_together(self, matrix: Array, chosen: list[int], encoded: Variables) -> list[int]:
         """Encode those columns in groups. Returns the ones that hold something to complain of."""
         if not chosen:
             return []
         step = max(2**16 // self.rows, 1)
-        found = np.empty((len(chosen), 3), np.int64)
+        found = np.empty((len(chosen), 4), np.int64)
 
         def encode(first: int, last: int) -> None:
             gathered = _gather(matrix, chosen[first:last])
@@ -98,27 +115,29 @@ class Encoder:
                 some, values = slice(i, min(i + step, last)), gathered[i - first :][:step]
                 values = _signed(values if self.present is None else values[:, self.present])
                 encoded.codes[chosen[some]], found[some] = self._cut(
-                    values, *sort_samples(values, self.weights), self._few()
+                    values, *sort_samples(values, self._quantile_weights()), self._few()
                 )
 
         # Eight columns share the cache lines of a row-major matrix.
         map_blocks(encode, len(chosen), max(step, min(len(chosen) // 8, 8)))
-        levels, symbols, infinite = found.T
+        levels, symbols, infinite, binned = found.T
+        encoded.orders[chosen] = np.column_stack([levels, binned]) * self.adaptive
         encoded.levels[chosen], encoded.symbols[chosen] = levels, symbols
-        faulty = infinite if self.omit else infinite | (symbols > levels)
+        faulty = infinite if self.nan_policy != "raise" else infinite | (symbols > levels)
         return [chosen[i] for i in faulty.nonzero()[0]]
 
     def _cut(
         self, values: Array, ordered: Array, mass_before: Array | None, few: int
     ) -> tuple[Array, Array]:
-        """Codes for each row of values, and its levels, symbols and whether it has an infinity."""
+        """Codes for each row of values, and what the kernel found out about it."""
         size = values.shape[1]
-        few, bins = min(few, size), min(self.bins or rule.default_bins(self.rows), 64 * size)
+        default = rule.finest_bins if self.adaptive else rule.default_bins
+        few, bins = min(few, size), min(self.bins or default(self.rows), 64 * size)
         codes = np.empty(
             values.shape, np.uint8 if max(few, min(bins, size)) <= BYTE_LEVELS else np.uint32
         )
-        found = np.empty((len(values), 3), np.int64)
-        QUANTILES[FLOAT64].cut(values, ordered, mass_before, few, bins, codes, found)
+        found = np.empty((len(values), 4), np.int64)
+        QUANTILES[FLOAT64].cut(values, ordered, mass_before, few, bins, self.adaptive, codes, found)
         return codes, found
 
     def _subtract(self, matrix: Array) -> tuple[Variables, Array]:
@@ -141,13 +160,14 @@ class Encoder:
         map_blocks(encode_rows, rows, max(_BLOCK // width // 512, 1) * 512)
         if self.present is not None:
             encoded = encoded._replace(codes=encoded.codes.compress(self.present, 1))
-        codes, levels, symbols, _ = encoded
-        few = min(self._few(), BYTE_LEVELS)
+        codes, levels, symbols = encoded[:3]
+        few, gaps = min(self._few(), BYTE_LEVELS), self.nan_policy != "raise"
 
         def close_up(i: int, j: int) -> None:
-            kernels.close_up(codes[i:j], few, self.omit, narrow[i:j], levels[i:j], symbols[i:j])
+            kernels.close_up(codes[i:j], few, gaps, narrow[i:j], levels[i:j], symbols[i:j])
 
         map_blocks(close_up, width, 8 * _BLOCK // rows | 1)
+        encoded.orders[:, 0] = levels * (narrow & self.adaptive)
         return encoded, narrow
 
     def column(
@@ -160,9 +180,17 @@ class Encoder:
         target: rule.Target = None,
     ) -> Variable:
         """One column of ``X``, or ``y``."""
+        variable = self._variable(column, name, named, is_target, target)
+        if named or target == "labels":
+            variable = variable._replace(order=Order())
+        return variable.with_gap_level() if self.nan_policy == "count" else variable
+
+    def _variable(
+        self, column: Column, name: str, named: bool, is_target: bool, target: rule.Target
+    ) -> Variable:
         values = column.values
         plain = column.categories is None and column.gaps is None and values.dtype.kind in "iubf"
-        if plain and target != "continuous":
+        if plain and (self.adaptive or target != "continuous"):
             encoded, done = self._subtract(values[:, None])
             if done[0]:
                 return encoded.variable(0)
@@ -183,7 +211,7 @@ class Encoder:
             has_gaps = bool(gaps.any())
             codes = np.where(gaps, np.int32(len(levels)), codes) if has_gaps else codes
             variable = Variable(codes, len(levels), has_gaps)
-        if variable.has_gaps and not self.omit:
+        if variable.has_gaps and self.nan_policy == "raise":
             first = int(np.argmax(variable.codes == variable.levels))
             if self.present is not None:
                 first = int(np.flatnonzero(self.present)[first])
@@ -200,7 +228,8 @@ class Encoder:
         target: rule.Target,
     ) -> Variable:
         """Numbers, as a level for each value or for each quantile bin."""
-        weights = self.weights if gaps is None or self.weights is None else self.weights[~gaps]
+        weights = self._quantile_weights()
+        weights = weights if gaps is None or weights is None else weights[~gaps]
         known = _signed((values if gaps is None else values[~gaps])[None])
         if not known.size:
             return Variable(np.zeros(len(values), np.uint8), 0, True)
@@ -215,16 +244,17 @@ class Encoder:
                 bins=self.bins,
                 target=target,
             )
-            few = few if labels else 0
+            few = few if labels or self.adaptive else 0
         (codes,), found = self._cut(known, ordered, mass_before, few)
-        levels, symbols, infinite = found[0].tolist()
+        levels, symbols, infinite, binned = found[0].tolist()
+        order = Order(levels, bool(binned)) if self.adaptive else Order()
         if infinite:
             self._refuse_infinity(source, name)
         if gaps is None:
-            return Variable(codes, levels, symbols > levels)
+            return Variable(codes, levels, symbols > levels, order)
         all_codes = np.full(len(values), levels, codes.dtype)
         all_codes[~gaps] = codes
-        return Variable(all_codes, levels, symbols > levels or len(codes) < len(values))
+        return Variable(all_codes, levels, symbols > levels or len(codes) < len(values), order)
 
     def _refuse_infinity(self, column: Column, name: str) -> None:
         infinite = np.isinf(as_numbers(column.values, name))
@@ -233,13 +263,14 @@ class Encoder:
         )
         raise ValueError(
             f"{describe(name, column.values, first or 0)}. Replace it with a finite number, or "
-            'with NaN and pass nan_policy="omit".'
+            'with NaN and pass nan_policy="count" or "omit".'
         )
 
 
 def _empty(width: int, rows: int) -> Variables:
     levels, symbols = np.empty(width, np.int64), np.empty(width, np.int64)
-    return Variables(np.empty((width, rows), np.uint8), levels, symbols, {})
+    orders = np.zeros((width, 2), np.int64)
+    return Variables(np.empty((width, rows), np.uint8), levels, symbols, orders, {})
 
 
 def _gather(matrix: Array, group: list[int]) -> Array:

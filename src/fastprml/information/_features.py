@@ -9,17 +9,17 @@ import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
 from fastprml._checks import (
-    NanPolicy,
+    CountingNanPolicy,
     check_cells,
     check_choice,
+    check_counting_policy,
     check_weights,
     nats_per_unit,
-    omits_missing,
     whole_number,
 )
 from fastprml.information._column_rule import Target, categorical_columns, most_labels
 from fastprml.information._counting import as_weights
-from fastprml.information._dependence import Correction, corrects_bias
+from fastprml.information._dependence import Correction, check_correction
 from fastprml.information._encoding import Encoder, Variable
 from fastprml.information._frames import Frame
 from fastprml.information._labels import as_column
@@ -38,16 +38,21 @@ class _Problem:
         bins: int | None,
         categorical: Any,
         sample_weight: ArrayLike | None,
-        nan_policy: NanPolicy,
+        nan_policy: CountingNanPolicy,
         correction: Correction,
     ) -> None:
-        omit, self._correct = omits_missing(nan_policy), corrects_bias(correction)
+        check_counting_policy(nan_policy)
+        check_correction(correction)
+        self._correction = correction
         bins = None if bins is None else most_labels(bins)
         self.frame = Frame(X)
         self._named = categorical_columns(categorical, self.frame.width, self.frame.names)
         present, weights = self._weighted_rows(sample_weight)
         rows = self.frame.rows if weights is None else len(weights)
-        self._encoder = Encoder(bins, omit, present, weights, rows)
+        if correction == "chance" and weights is not None:
+            weights = None if weights.min() == weights.max() else _with_mean_of_one(weights)
+        adaptive = correction == "chance" and bins is None
+        self._encoder = Encoder(bins, nan_policy, adaptive, present, weights, rows)
 
     def _weighted_rows(self, sample_weight: ArrayLike | None) -> tuple[Array | None, Array | None]:
         weights = as_weights(sample_weight, (self.frame.rows,))
@@ -59,7 +64,7 @@ class _Problem:
         if not len(weights):
             raise ValueError("sample_weight is all zero. Give some rows a weight.")
         largest = float(weights.max())
-        if self._correct and largest < 1 and weights.sum() < 1.01:
+        if self._correction == "miller-madow" and largest < 1 and weights.sum() < 1.01:
             raise ValueError(
                 'correction="miller-madow" takes a weight as a number of samples, but '
                 f"sample_weight adds up to {weights.sum():g}. Scale it to the number of rows."
@@ -86,7 +91,11 @@ class _Problem:
 
     def pairs(self, start: int, stop: int) -> Pairs:
         variables = self._encoder.columns(self.frame, start, stop, self._named)
-        return Pairs(variables, self._encoder.weights, self._correct)
+        return Pairs(variables, self._encoder.weights, self._correction)
+
+
+def _with_mean_of_one(weights: Array) -> Array:
+    return np.asarray(np.maximum(weights / weights.mean(), 1e-100))
 
 
 def mutual_information_scores(
@@ -97,14 +106,14 @@ def mutual_information_scores(
     categorical: Any = None,
     target: Target = None,
     sample_weight: ArrayLike | None = None,
-    nan_policy: NanPolicy = "raise",
-    correction: Correction = None,
+    nan_policy: CountingNanPolicy = "raise",
+    correction: Correction = "chance",
     base: float | None = None,
 ) -> Any:
     """The mutual information ``I[X[:, j]; y]`` of each column with the target.
 
-    Values decide how a column is read, and not its type. Strings, categoricals and numbers with
-    few distinct values are labels. Other numbers, and dates, are cut into quantile bins.
+    By default it is less what chance would give, so noise and identifiers score about 0. Strings
+    and categoricals are labels. Numbers and dates are cut into the bins that each pair supports.
 
     Parameters
     ----------
@@ -112,18 +121,19 @@ def mutual_information_scores(
     y : array_like, shape (n,)
         It is read by the same rule, and matched with the rows by position.
     bins : int, optional
-        The number of quantile bins, and the most values that count as few. By default there are
-        ``n ** (1 / 3)`` bins, from 2 to 32, and few is 64.
+        A fixed number of quantile bins, for each column that has more values than that.
     categorical : sequence, optional
         Columns that are labels however many values they have: names, positions or a mask.
     target : {"labels", "continuous"}, optional
         How to read ``y``. It is needed for whole numbers with over 64 values.
     sample_weight : array_like, shape (n,), optional
-        What each row counts for, in the quantiles too. A row of weight 0 is absent.
-    nan_policy : {"raise", "omit"}
-        With "omit", each pair uses the rows where both have a value, and scores 0 if none is left.
-    correction : {None, "miller-madow"}
-        As in `mutual_information`. A weight then counts as that many samples.
+        What each row counts for. A row of weight 0 is absent.
+    nan_policy : {"raise", "count", "omit"}
+        "count" makes a gap a value of its own. With "omit", each pair uses the rows where both
+        have a value, and a score corrected for chance is multiplied by their share of all rows.
+    correction : {"chance", "miller-madow", None}
+        As in `mutual_information`. Under the last two, numbers with over 64 values get
+        ``n ** (1 / 3)`` bins, from 2 to 32, and "miller-madow" takes a weight as so many samples.
     base : float, optional
         Of the logarithm: 2 gives bits. The default gives nats.
 
@@ -134,9 +144,10 @@ def mutual_information_scores(
 
     Examples
     --------
-    >>> X = [[0, 5.5], [0, 7.5], [1, 5.5], [1, 7.5]]
-    >>> fp.mutual_information_scores(X, ["no", "no", "yes", "yes"], base=2)
-    array([1., 0.])
+    >>> row = np.arange(1000)
+    >>> X = np.column_stack([row % 2, row % 5 / 2, row])
+    >>> fp.mutual_information_scores(X, np.where(row % 2, "yes", "no"), base=2).round(2)
+    array([1., 0., 0.])
     """
     unit = nats_per_unit(base)
     problem = _Problem(X, bins, categorical, sample_weight, nan_policy, correction)
@@ -156,8 +167,8 @@ def mutual_information_matrix(
     bins: int | None = None,
     categorical: Any = None,
     sample_weight: ArrayLike | None = None,
-    nan_policy: NanPolicy = "raise",
-    correction: Correction = None,
+    nan_policy: CountingNanPolicy = "raise",
+    correction: Correction = "chance",
     base: float | None = None,
 ) -> Any:
     """The mutual information ``I[X[:, i]; X[:, j]]`` of all pairs of columns.
@@ -167,12 +178,13 @@ def mutual_information_matrix(
     Returns
     -------
     ndarray, shape (d, d)
-        Float64 and symmetric, with each column's entropy on the diagonal. A DataFrame gives a
-        DataFrame.
+        Float64 and symmetric. With ``correction=None``, the diagonal has each column's entropy. A
+        DataFrame gives a DataFrame.
 
     Examples
     --------
-    >>> fp.mutual_information_matrix([[0, 0, 1], [0, 1, 1], [1, 0, 0], [1, 1, 0]], base=2)
+    >>> X = np.tile([[0, 0, 1], [0, 1, 1], [1, 0, 0], [1, 1, 0]], (250, 1))
+    >>> fp.mutual_information_matrix(X, base=2).round(2)
     array([[1., 0., 1.],
            [0., 1., 0.],
            [1., 0., 1.]])
@@ -196,13 +208,13 @@ def select_features(
     categorical: Any = None,
     target: Target = None,
     sample_weight: ArrayLike | None = None,
-    nan_policy: NanPolicy = "raise",
-    correction: Correction = None,
+    nan_policy: CountingNanPolicy = "raise",
+    correction: Correction = "chance",
 ) -> Any:
     """Choose ``k`` columns, one at a time, that tell much of ``y`` and do not repeat each other.
 
     The first has the highest ``I[x; y]``. Each next one is the best by the method's score, over
-    the columns ``z`` chosen so far. Ties go to the lowest index.
+    the columns ``z`` chosen so far. Constant columns come last, and ties go to the lowest index.
 
     Parameters
     ----------
@@ -226,29 +238,75 @@ def select_features(
     --------
     The second column repeats the first, so the third comes before it.
 
-    >>> X = np.array([[0, 0, 0], [0, 0, 1], [1, 1, 0], [1, 1, 1]])
-    >>> fp.select_features(X, [0, 1, 2, 3], 2)
+    >>> X = np.tile([[0, 0, 0], [0, 0, 1], [1, 1, 0], [1, 1, 1]], (25, 1))
+    >>> fp.select_features(X, 2 * X[:, 0] + X[:, 2], 2)
     array([0, 2])
     """
     check_choice(method, "method", ("cmim", "mrmr", "jmi"))
+    options = bins, categorical, target, sample_weight, nan_policy, correction
+    frame, _, chosen = score_and_select(X, y, k, method, *options)
+    return frame.label_positions(chosen)
+
+
+def score_and_select(
+    X: Any,
+    y: ArrayLike,
+    k: int,
+    method: str,
+    bins: int | None,
+    categorical: Any,
+    target: Target,
+    sample_weight: ArrayLike | None,
+    nan_policy: CountingNanPolicy,
+    correction: Correction,
+) -> tuple[Frame, Array, Array]:
+    """The columns, their scores, and the chosen ones. The method "scores" ranks each alone."""
     problem = _Problem(X, bins, categorical, sample_weight, nan_policy, correction)
     width = problem.frame.width
     if (k := whole_number(k, "k")) > width:
         raise ValueError(f"k is {k}, but X has {width} columns. Ask for at most that many.")
     labels, pairs = problem.target(y, target), problem.pairs(0, width)
-    left = np.arange(width)
-    scores = relevance = pairs.against(left, labels)
-    so_far = np.full(width, np.inf if method == "cmim" else 0.0)
+    left, significant = np.arange(pairs.width), np.zeros(pairs.width, bool)
+    scores = relevance = pairs.against(left, labels, significant=significant)
+    varies = pairs.variables.levels > 1
+    varies[list(pairs.variables.wide)] = True
+    # mRMR would prefer a column that tells nothing, since it repeats nothing either.
+    standing = varies.astype(int) + (significant & (method == "mrmr"))
+    if method == "scores":
+        return problem.frame, relevance, np.lexsort((~varies, -relevance))[:k]
+    # A column's score has taken in the first `updates` of the chosen columns.
+    so_far, updates = np.full(width, np.inf if method == "cmim" else 0.0), np.zeros(width, int)
+    partners: list[Variable] = []
     chosen: list[int] = []
+
+    def update(columns: Array) -> None:
+        for step in range(updates[columns].min(), len(chosen)):
+            some, z = columns[updates[columns] == step], partners[step]
+            latest = pairs.against(some, z) if method == "mrmr" else pairs.against(some, labels, z)
+            so_far[some] = (np.minimum if method == "cmim" else np.add)(so_far[some], latest)
+            updates[some] += 1
+
     while len(chosen) < k:
+        among = _highest(standing if chosen else varies, left)
+        if chosen and method == "cmim":  # its scores only fall, so only the leaders need updating
+            count = 16 if len(chosen) > 1 else width
+            while (updates[_highest(so_far, among)] < len(chosen)).any():
+                update(among[np.argsort(-so_far[among])[:count]])
+                count *= 2
+        elif chosen:
+            update(among)
         if chosen:
-            z = pairs.variables.variable(chosen[-1])
-            latest = pairs.against(left, z) if method == "mrmr" else pairs.against(left, labels, z)
-            so_far[left] = (np.minimum if method == "cmim" else np.add)(so_far[left], latest)
             scores = relevance - so_far / len(chosen) if method == "mrmr" else so_far
-        candidates = scores[left]
-        # Equal scores can differ by rounding, with the order of a column's levels.
-        best = candidates.max()
-        chosen.append(int(left[np.argmax(candidates >= best - 1e-13 * abs(best))]))
-        left = left[left != chosen[-1]]
-    return problem.frame.label_positions(np.array(chosen, np.int64))
+        best = _highest(scores, among)
+        if pairs.correction == "chance":  # under which many scores are 0
+            best = _highest(relevance, best)
+        chosen.append(int(best[0]))
+        left, z = left[left != chosen[-1]], pairs.variables.variable(chosen[-1])
+        partners.append(z if method == "mrmr" else pairs.as_condition(z, labels))
+    return problem.frame, relevance, np.array(chosen, np.int64)
+
+
+def _highest(scores: Array, among: Array) -> Array:
+    """Equal scores can differ by rounding, with the order of a column's levels."""
+    best = float(scores[among].max())
+    return np.asarray(among[scores[among] >= min(best * (1 - 1e-13), best * (1 + 1e-13))])

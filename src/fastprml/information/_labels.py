@@ -105,7 +105,7 @@ def missing_label(name: str, column: Column, index: int) -> ValueError:
         shown = np.broadcast_to(np.array(None), shown.shape)
     return ValueError(
         f"{describe(name, shown, index)}, a missing value. "
-        'Pass nan_policy="omit" to leave such samples out.'
+        'Pass nan_policy="count" to make that a value of its own, or "omit" to leave it out.'
     )
 
 

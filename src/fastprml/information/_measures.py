@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from fastprml._arrays import Array, as_numbers, describe, float_type
+from fastprml._arrays import FLOAT64, Array, as_numbers, describe, float_type
 from fastprml._checks import nats_per_unit, real_number
 from fastprml._threads import RowIndex, map_rows, plan
 from fastprml.information._alignment import aligned_counts
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     Counts: TypeAlias = ArrayLike | Histogram | Contingency
+
+_SMALL_PSEUDOCOUNT = 1e-4  # up to here it only stands in for a proportion of 0
 
 
 def surprisal(p: ArrayLike, *, base: float | None = None) -> float | Array:
@@ -140,7 +142,7 @@ def differential_entropy(histogram: Histogram, *, base: float | None = None) -> 
             f"histogram is a {type(histogram).__name__}, which has no bin widths. "
             "Pass the result of histogram(samples)."
         )
-    counts, unit = histogram.counts, nats_per_unit(base)
+    counts, unit = histogram._known, nats_per_unit(base)
     if counts.ndim == 1:
         return _spread(KL, counts, histogram.edges[0]) / unit
     flat = counts.reshape(-1)
@@ -180,6 +182,9 @@ def _compare(
         if pseudocount < 0:
             raise ValueError(f"pseudocount is {pseudocount}. Pass 0 or more.")
     p, q, axis, empty = aligned_counts(p, q, axis)
+    if pseudocount > _SMALL_PSEUDOCOUNT:
+        _refuse_proportions(p, "p", axis, pseudocount)
+        _refuse_proportions(q, "q", axis, pseudocount)
     if not (empty and pseudocount and p.any() and q.any()):
         return measure_counts(measure, p, q, axis, pseudocount, unit)
     # The bins that two sparse tables leave out are all alike, so one bin stands for them. Only
@@ -187,6 +192,22 @@ def _compare(
     p, q = (np.append(counts + pseudocount, empty * pseudocount) for counts in (p, q))
     choice = p[-1] / p.sum() * math.log(empty) if measure == CROSS_ENTROPY else 0
     return measure_counts(measure, p, q, -1, 0.0, unit) + float(choice) / unit
+
+
+def _refuse_proportions(counts: Array, name: str, axis: int, pseudocount: float) -> None:
+    """Raise if the first rows hold proportions, and the pseudocount would swamp them."""
+    if counts.dtype.kind in "iub" or not (counts.size and -counts.ndim <= axis < counts.ndim):
+        return
+    rows = counts.swapaxes(axis, -1)
+    rows = rows[(0,) * (rows.ndim - 2)][:64] if rows.ndim > 1 else rows[None]
+    if pseudocount * rows.shape[1] <= 0.1 or not (rows[0, :4096].sum(dtype=FLOAT64) <= 1.01):
+        return
+    totals = rows.sum(axis=1, dtype=FLOAT64)
+    if (totals <= 1.01).all() and ((rows > 0) & (rows < 1)).any():
+        raise ValueError(
+            f"pseudocount is {pseudocount}, but {name} holds proportions that add up to "
+            f"{totals[0]:.3g}, which it would swamp. Pass counts, or a pseudocount such as 1e-6."
+        )
 
 
 def cross_entropy(
@@ -222,7 +243,8 @@ def kl_divergence(
     base : float, optional
         Of the logarithm: 2 gives bits. The default gives nats.
     pseudocount : float
-        Added to every bin of both before they are normalised.
+        Added to every bin of both before they are normalised. One that would swamp proportions
+        is an error.
 
     Returns
     -------

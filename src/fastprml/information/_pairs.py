@@ -1,13 +1,15 @@
 """The mutual information of encoded columns with one partner at a time."""
 
-import functools
-
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
+from fastprml._lazy import lazy
 from fastprml._threads import map_blocks
 from fastprml.information._cells import stored_counts
+from fastprml.information._chance import Gain, dispersion_of, gain
 from fastprml.information._coding import Coding, tabulate
+from fastprml.information._column_rule import default_bins
+from fastprml.information._dependence import Correction
 from fastprml.information._encoding import BYTE_LEVELS, Variable, Variables
 from fastprml.information._kernels import PAIRS
 from fastprml.information._tables import information
@@ -19,27 +21,35 @@ _BLOCK = 2**21  # rows, over all the pairs of one call
 class Pairs:
     """Columns that are ready to be counted against partners. A pair with no row left gets 0."""
 
-    def __init__(self, variables: Variables, weights: Array | None, correct: bool) -> None:
-        self.variables, self.weights, self.correct = variables, weights, correct
+    def __init__(self, variables: Variables, weights: Array | None, correction: Correction) -> None:
+        self.variables, self.weights, self.correction = variables, weights, correction
+        self._by_chance = correction == "chance"
+        self._dispersion = dispersion_of(weights) if self._by_chance and weights is not None else 0
         self.width, self.rows = map(int, variables.codes.shape)
         self._widest: int = max(variables.symbols.tolist())
 
-    @functools.cached_property
+    @lazy
     def _all_columns(self) -> tuple[Array, ...]:
-        return self._with_planes(*self.variables[:3])
+        return self._with_planes(*self.variables[:4])
 
     def _with_planes(
-        self, codes: Array, levels: Array, symbols: Array, most: int = _PLANE_SYMBOLS
+        self,
+        codes: Array,
+        levels: Array,
+        symbols: Array,
+        orders: Array,
+        *,
+        most: int = _PLANE_SYMBOLS,
     ) -> tuple[Array, ...]:
         """The form that the kernel takes, with bit planes for up to ``most`` symbols."""
         starts = np.zeros(len(codes) + 1, np.int64)
         if (
-            self.weights is not None
+            (self.weights is not None and not self._by_chance)
             or self.rows * self.width < 2**14
             or self.rows < 256
             or codes.itemsize > 1
         ):
-            return codes, levels, symbols, starts, starts[None], starts
+            return codes, levels, symbols, orders, starts, starts[None], starts
         np.cumsum((symbols - 1) * (symbols <= most), out=starts[1:])
         planes = np.empty((starts[-1] + 1, -(-self.rows // 512) * 8), np.uint64)
         sizes = np.empty(len(planes), np.int64)
@@ -48,17 +58,24 @@ class Pairs:
             PAIRS[FLOAT64].fill_planes(codes[i:j], starts[i : j + 1], planes, sizes)
 
         map_blocks(fill, len(codes), _BLOCK // self.rows | 1)
-        return codes, levels, symbols, starts, planes, sizes
+        return codes, levels, symbols, orders, starts, planes, sizes
 
-    def against(self, chosen: Array | None, y: Variable, z: Variable | None = None) -> Array:
+    def against(
+        self,
+        chosen: Array | None,
+        y: Variable,
+        z: Variable | None = None,
+        significant: Array | None = None,
+    ) -> Array:
         """I[x; y], or I[x; y | z], for each chosen column x.
 
         None is all the columns, for a caller with no further partner: their planes are not kept.
+        Under "chance", ``significant`` is told which results are beyond what chance explains.
         """
         columns = np.arange(self.width) if chosen is None else chosen
         nats = np.zeros(len(columns))
         layers = 1 if z is None else z.levels
-        levels = layers * y.levels
+        levels: int = layers * y.levels
         if not levels:
             return nats
         slow = self._are_wide(columns)
@@ -67,16 +84,19 @@ class Pairs:
             dtype = np.uint8 if levels <= BYTE_LEVELS else np.uint16
             codes = np.ascontiguousarray(partner.codes, dtype)[None]
             sizes = np.array([[levels], [levels + partner.has_gaps]], np.int64)
-            partners = self._with_planes(codes, sizes[0], sizes[1], 64)
+            partners = self._with_planes(
+                codes, sizes[0], sizes[1], np.array(y.order, np.int64), most=64
+            )
             kept = None if chosen is None else self._all_columns
 
             def run(i: int, j: int) -> None:
                 if kept:
                     native, some = kept, columns[i:j]
                 else:
-                    codes, levels, symbols = (part[i:j] for part in self.variables[:3])
-                    native, some = self._with_planes(codes, levels, symbols), columns[: j - i]
-                self._count(native, some, partners, 0, layers, nats[i:j])
+                    native = self._with_planes(*(part[i:j] for part in self.variables[:4]))
+                    some = columns[: j - i]
+                flags = None if significant is None else significant[i:j]
+                self._count(native, some, partners, 0, layers, nats[i:j], flags)
 
             map_blocks(run, len(columns), self._pairs_per_call(levels))
         else:
@@ -84,7 +104,9 @@ class Pairs:
 
         def run_slowly(i: int, _: int) -> None:
             x = self.variables.variable(int(columns[slow[i]]))
-            nats[slow[i]] = self._by_table([x, y] if z is None else [x, y, z])
+            nats[slow[i]], flag = self._by_table([x, y] if z is None else [x, y, z])[:2]
+            if significant is not None:
+                significant[slow[i]] = flag
 
         if slow:
             map_blocks(run_slowly, len(slow), 1)
@@ -113,7 +135,8 @@ class Pairs:
         return levels < 2**16 and levels * self._widest <= min(max(8 * self.rows, 2**17), 2**22)
 
     def _pairs_per_call(self, levels: int) -> int:
-        return _BLOCK // (self.rows + 2 * levels * self._widest + 256) | 1
+        per_cell = 16 if self._by_chance else 2
+        return _BLOCK // (self.rows + per_cell * levels * self._widest + 256) | 1
 
     def _are_wide(self, chosen: Array) -> list[int]:
         wide = self.variables.wide
@@ -127,20 +150,36 @@ class Pairs:
         partner: int,
         layers: int,
         out: Array,
+        significant: Array | None = None,
     ) -> None:
+        options = self.weights, self._dispersion, self.correction
         PAIRS[FLOAT64].information(
-            columns, chosen, partners, partner, layers, self.weights, self.correct, out
+            columns, chosen, partners, partner, layers, *options, out, significant
         )
 
-    def _by_table(self, variables: list[Variable]) -> float:
+    def as_condition(self, z: Variable, y: Variable) -> Variable:
+        """``z`` in the partition that tells most of ``y``, if it has too many levels to fill."""
+        if z.order.levels <= default_bins(self.rows) and not z.order.binned:
+            return z
+        groups = self._by_table([z, y]).groups
+        rest = groups[-1] + 1 + np.arange(z.levels - len(groups) + 1)
+        codes = np.append(groups, rest).astype(np.uint8).take(z.codes)
+        return Variable(codes, int(rest[-1]), z.has_gaps)
+
+    def _by_table(self, variables: list[Variable]) -> Gain:
         # The code of a gap is off its coding, so it is counted apart from the table.
         codings = [Coding(v.codes, 0, max(v.levels, 1), None, None) for v in variables]
-        if not all(v.levels for v in variables):
-            return 0.0
+        x, y = variables[:2]
         table, _, _ = tabulate(codings, self.weights)
-        if not stored_counts(table).any():
-            return 0.0
-        return float(information(table, len(variables), self.correct))
+        if not (all(v.levels for v in variables) and stored_counts(table).any()):
+            return Gain(0.0, False, np.arange(x.order.levels))
+        if not self._by_chance:
+            nats = information(table, len(variables), self.correction is not None)
+            return Gain(float(nats), False, np.empty(0))
+        counts = table if self.weights is None else tabulate(codings, None)[0]
+        masses = None if self.weights is None else table
+        found = gain(counts, (x.order, y.order), masses, self._dispersion)
+        return found._replace(nats=found.nats * float(stored_counts(table).sum()) / self.rows)
 
 
 def _combine(y: Variable, z: Variable) -> Variable:

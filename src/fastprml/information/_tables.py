@@ -158,7 +158,8 @@ def _large_information(layers: Array, correct: bool, outputs: int) -> list[float
         return [nats] * outputs
     if correct:
         freedom = np.count_nonzero(layers) - np.count_nonzero(totals) - np.count_nonzero(margins)
-        nats = max(nats - float((freedom + 1) / (2 * totals.sum())), 0)
+        freedom += np.count_nonzero(totals.any(axis=1))
+        nats = max(nats - float(freedom / (2 * totals.sum())), 0)
     return [nats] if outputs == 1 else [nats, plain_entropy(totals[0]), plain_entropy(margins[0])]
 
 

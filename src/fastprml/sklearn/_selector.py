@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-import fastprml as fp
 from fastprml._arrays import Array
-from fastprml._checks import NanPolicy, check_choice, whole_number
+from fastprml._checks import CountingNanPolicy, check_choice, whole_number
+from fastprml.information._features import score_and_select
 from fastprml.sklearn._base import row_weights
 
 
@@ -36,7 +36,7 @@ class MutualInformationSelector(SelectorMixin, BaseEstimator):  # type: ignore[m
     Examples
     --------
     >>> from fastprml.sklearn import MutualInformationSelector
-    >>> X, y = [[7, 0], [7, 1], [8, 0], [8, 1]], [0, 1, 0, 1]
+    >>> X, y = [[7, 0], [7, 1], [8, 0], [8, 1]] * 5, [0, 1] * 10
     >>> MutualInformationSelector(k=1).fit(X, y).get_support()
     array([False,  True])
     """
@@ -49,8 +49,8 @@ class MutualInformationSelector(SelectorMixin, BaseEstimator):  # type: ignore[m
         bins: int | None = None,
         categorical: Any = None,
         target: Literal["labels", "continuous"] | None = None,
-        nan_policy: NanPolicy = "raise",
-        correction: Literal["miller-madow"] | None = None,
+        nan_policy: CountingNanPolicy = "raise",
+        correction: Literal["chance", "miller-madow"] | None = "chance",
     ) -> None:
         self.k = k
         self.method = method
@@ -65,18 +65,14 @@ class MutualInformationSelector(SelectorMixin, BaseEstimator):  # type: ignore[m
         check_choice(self.method, "method", ("cmim", "mrmr", "jmi", "scores"))
         # A DataFrame goes through as it is, so that its names and categories count.
         checks = {"skip_check_array": hasattr(X, "columns"), "dtype": None, "accept_sparse": "csc"}
-        if self.nan_policy == "omit":  # scikit-learn would refuse a gap in y
+        if self.nan_policy != "raise":  # scikit-learn would refuse a gap in y
             X = validate_data(self, X, ensure_all_finite=False, **checks)
         else:
             X, y = validate_data(self, X, y, **checks)
         k = min(whole_number(self.k, "k"), self.n_features_in_)
         options = self.get_params() | {"sample_weight": row_weights(sample_weight, X.shape[0])}
         del options["k"], options["method"]
-        self.scores_ = np.asarray(fp.mutual_information_scores(X, y, **options)).ravel()
-        if self.method == "scores":
-            self.selected_ = np.argsort(-self.scores_, kind="stable")[:k]
-        else:
-            self.selected_ = np.asarray(fp.select_features(X, y, k, method=self.method, **options))
+        _, self.scores_, self.selected_ = score_and_select(X, y, k, self.method, **options)
         return self
 
     def _get_support_mask(self) -> Array:
@@ -86,6 +82,6 @@ class MutualInformationSelector(SelectorMixin, BaseEstimator):  # type: ignore[m
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.input_tags.sparse = tags.input_tags.string = True
-        tags.input_tags.allow_nan = self.nan_policy == "omit"
+        tags.input_tags.allow_nan = self.nan_policy != "raise"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -1,9 +1,7 @@
 """From samples to the cells of a table, and counting them.
 
-An axis is a tuple (samples, grid, outside). The grid is a contiguous float64 array of edges, or a
-tuple (lowest, size) for consecutive whole numbers. A table of N cells is followed by three more,
-for the samples that are refused, dropped or missing; `outside` is 0, 1 or 2 to send a sample that
-is off the grid to one of those, or CLIP. Where axes disagree, the later of the three wins.
+An axis is the tuple that `fastprml.information._counting.Axis` describes. A table is followed by
+five more cells, for the samples that are set aside; where axes disagree, the later of them wins.
 """
 
 from libc.string cimport memcpy, memset
@@ -21,8 +19,10 @@ cdef enum:
     MAX_AXES = 64
     CHUNK = 256
     SMALL_TABLE = 2048  # cells, up to which there are several copies
-    MISSING = 2
-    CLIP = 3
+
+cdef enum:  # as in fastprml.information._counting
+    BELOW, ABOVE, REFUSED, DROPPED, MISSING, SET_ASIDE
+    CLIP = SET_ASIDE
 
 include "extremes.pxi"
 
@@ -36,13 +36,17 @@ cdef struct Axis:
     Run samples
     Grid grid
     uint32_t size
+    uint32_t width  # the size, and the bin for NaN if there is one
     bint clip
     bint huge_integers
     uint32_t outside_cell
+    uint32_t above_cell
     uint32_t missing_cell
     uint64_t lowest_integer
     double low
     double high
+    double least  # that is on the grid
+    double greatest
     double step
     # For ANY_EDGES: even slots over the inner edges. A sample's bin is at most `window` past the
     # entry of `first_bins` for its slot.
@@ -113,14 +117,14 @@ cdef Py_ssize_t prepare(list specifications, Axis* axes, list keep) except -1:
     cdef Axis* axis = axes
     cdef Py_ssize_t i, cells = 1
     cdef int outside
-    for samples, grid, outside in specifications:
+    for samples, grid, outside, limits, own_bin in specifications:
         axis.samples, axis.clip, axis.outside_cell = last_axis(samples), outside == CLIP, outside
         if type(grid) is tuple:
             lowest, axis.size = grid
             if axis.samples.kind == b"f":
                 axis.grid, axis.low, axis.high = WHOLE_FLOATS, lowest, lowest + axis.size - 1
             else:
-                axis.grid = INTEGERS
+                axis.grid, axis.low, axis.high = INTEGERS, 0, 0
                 axis.lowest_integer = <int64_t> lowest if lowest < 0 else <uint64_t> lowest
         else:
             edges = <const double*> cnp.PyArray_DATA(grid)
@@ -134,11 +138,14 @@ cdef Py_ssize_t prepare(list specifications, Axis* axes, list keep) except -1:
             axis.grid != INTEGERS and axis.samples.kind != b"f" and axis.samples.size == 8
             and max(-axis.low, axis.high) >= 2.0**53
         )
-        cells *= axis.size
+        axis.least, axis.greatest = limits or (axis.low, axis.high)
+        axis.width = axis.size + own_bin
+        cells *= axis.width
         axis += 1
     for i in range(len(specifications)):
+        axes[i].above_cell = cells + max(axes[i].outside_cell, <uint32_t> ABOVE)
         axes[i].outside_cell += cells
-        axes[i].missing_cell = cells + MISSING
+        axes[i].missing_cell = axes[i].size if axes[i].width > axes[i].size else cells + MISSING
     return cells
 
 
@@ -152,6 +159,7 @@ cdef inline vec even_bins(const Axis* axis, vec x) noexcept nogil:
 cdef inline vec set_aside(const Axis* axis, vec x, mask inside, vec index) noexcept nogil:
     if not axis.clip:
         index = select(inside, index, splat(axis.outside_cell))
+        index = select(x > axis.greatest, splat(axis.above_cell), index)
     return select(is_nan(x), splat(axis.missing_cell), index)
 
 
@@ -165,7 +173,7 @@ cdef inline void place_floats(
     for i in range(count // LANES):
         prefetch(<const void*> (<size_t> ahead + i * LANES * axis.samples.stride))
         x = load(samples + i * LANES)
-        inside = (x >= axis.low) & (x <= axis.high)
+        inside = (x >= axis.least) & (x <= axis.greatest)
         if grid == WHOLE_FLOATS:
             index = set_aside(&axis, x, inside & (floor(x) == x), x - axis.low)
         elif grid == EVEN_EDGES:
@@ -193,13 +201,12 @@ cdef inline void search_edges(
         left -= half
     for i in range(count // LANES):
         x = load(samples + i * LANES)
-        strays = strays | (is_nan(x) if axis.clip else ~((x >= axis.low) & (x <= axis.high)))
+        strays = strays | (is_nan(x) if axis.clip else ~((x >= axis.least) & (x <= axis.greatest)))
     if any_lane(strays):
         for i in range(count):
             if not axis.clip:
-                bins[i] = bins[i] if (samples[i] >= axis.low) & (samples[i] <= axis.high) else (
-                    axis.outside_cell
-                )
+                bins[i] = axis.outside_cell if samples[i] < axis.least else bins[i]
+                bins[i] = axis.above_cell if samples[i] > axis.greatest else bins[i]
             bins[i] = bins[i] if samples[i] == samples[i] else axis.missing_cell
 
 
@@ -253,7 +260,7 @@ cdef void place(
         return
     floats = buffer
     if axis.huge_integers:
-        read_rounded_down(axis.samples, first, count, axis.high, buffer)
+        read_rounded_down(axis.samples, first, count, axis.greatest, buffer)
     elif padded == count:
         floats = read_run(axis.samples, first, count, &buffer[0])
     else:
@@ -279,7 +286,7 @@ cdef void find_cells(
     place(axes, first, count, cells)
     for d in range(1, dimensions):
         place(axes + d, first, count, bins)
-        width = axes[d].size
+        width = axes[d].width
         for i in range(count):
             worse = max(cells[i], bins[i])
             cells[i] = worse if worse >= size else cells[i] * width + bins[i]
@@ -324,11 +331,11 @@ def count(list axes, cnp.ndarray weights, cnp.ndarray table):
     cdef Axis prepared[MAX_AXES]
     cdef list keep = []
     cdef Py_ssize_t i, size = prepare(axes, prepared, keep), dimensions = len(axes)
-    cdef Py_ssize_t samples = cnp.PyArray_SIZE(axes[0][0]), apart = size + 3
+    cdef Py_ssize_t samples = cnp.PyArray_SIZE(axes[0][0]), apart = size + SET_ASIDE
     cdef bint weighted = weights is not None, copied = size <= SMALL_TABLE and samples > 8 * apart
     cdef Run masses = last_axis(weights) if weighted else prepared[0].samples
     cdef void* cells = cnp.PyArray_DATA(table)
-    cdef double copies[COPIES * (SMALL_TABLE + 3)]
+    cdef double copies[COPIES * (SMALL_TABLE + SET_ASIDE)]
     cdef bint fine = True
     with nogil:
         if not copied and weighted:

@@ -185,3 +185,22 @@ def information(cnp.ndarray tables, bint correct, cnp.ndarray out, Py_ssize_t fi
             if outputs > 1 and results[i] == results[i]:
                 results[pitch + i] = entropy_of(buffer + cells, shape.columns)
                 results[2 * pitch + i] = entropy_of(buffer + cells + shape.columns, shape.rows)
+
+
+def expected_surprise(cnp.ndarray first, cnp.ndarray second, double total):
+    """N E[H[first | second]] under random permutation, or the part of it from some clusters.
+
+    Each is float64 of shape (2, n): the sizes of its clusters, and how many have each.
+    """
+    cdef Sizes a = sizes_in(first), b = sizes_in(second)
+    cdef double surprise
+    with nogil:
+        surprise = chance_surprise(a, b, total)
+    return surprise
+
+
+cdef Sizes sizes_in(cnp.ndarray array) noexcept:
+    cdef char* data = cnp.PyArray_BYTES(array)
+    return Sizes(
+        <double*> data, <double*> (data + cnp.PyArray_STRIDE(array, 0)), cnp.PyArray_DIM(array, 1)
+    )

@@ -16,6 +16,16 @@ class Kernels(Protocol):
         partner: int,
         layers: int,
         weights: Array | None,
-        correct: bool,
+        dispersion: float,
+        correction: str | None,
         out: Array,
+        significant: Array | None,
     ) -> None: ...
+    def gain(
+        self,
+        indices: Array,
+        sums: Array,
+        sides: list[tuple[int, int, bool]],
+        dispersion: float,
+        groups: Array,
+    ) -> tuple[float, float]: ...

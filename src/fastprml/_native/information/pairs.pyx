@@ -15,6 +15,8 @@ include "../nogil.pxi"
 include "elements.pxi"
 include "tally.pxi"
 include "dependence.pxi"
+include "chance.pxi"
+include "gain.pxi"
 
 cdef extern from "glue.hpp" nogil:
     cdef cppclass byte_mask "xsimd::batch_bool<uint8_t>":
@@ -308,6 +310,7 @@ cdef struct Columns:
     bint two_bytes
     const int64_t* levels
     const int64_t* symbols
+    const int64_t* orders
     const int64_t* starts
     const word* planes
     Py_ssize_t length
@@ -315,13 +318,13 @@ cdef struct Columns:
 
 
 cdef Columns unpack(tuple columns):
-    cdef cnp.ndarray codes, levels, symbols, starts, planes, sizes
-    codes, levels, symbols, starts, planes, sizes = columns
+    cdef cnp.ndarray codes, levels, symbols, orders, starts, planes, sizes
+    codes, levels, symbols, orders, starts, planes, sizes = columns
     return Columns(
         <uint8_t*> cnp.PyArray_DATA(codes), cnp.PyArray_STRIDE(codes, 0), cnp.PyArray_DIM(codes, 1),
         cnp.PyArray_ITEMSIZE(codes) == 2, <int64_t*> cnp.PyArray_DATA(levels),
-        <int64_t*> cnp.PyArray_DATA(symbols), <int64_t*> cnp.PyArray_DATA(starts),
-        aligned(planes), cnp.PyArray_DIM(planes, 1),
+        <int64_t*> cnp.PyArray_DATA(symbols), <int64_t*> cnp.PyArray_DATA(orders),
+        <int64_t*> cnp.PyArray_DATA(starts), aligned(planes), cnp.PyArray_DIM(planes, 1),
         <int64_t*> cnp.PyArray_DATA(sizes),
     )
 
@@ -338,46 +341,115 @@ cdef inline Column column_of(const Columns* columns, Py_ssize_t j) noexcept nogi
     return column
 
 
+cdef inline Side side_of(const Columns* columns, Py_ssize_t j, Py_ssize_t layers) noexcept nogil:
+    return Side(columns.levels[j] // layers, columns.orders[2 * j], columns.orders[2 * j + 1])
+
+
+cdef void list_cells(
+    const double* counts, const double* masses, Py_ssize_t layers, Py_ssize_t pitch, Table* table
+) noexcept nogil:
+    # From dense tables whose rows are `pitch` apart.
+    cdef Cells* cells = &table.cells
+    cdef Py_ssize_t layer, i, j, size = 0
+    for layer in range(layers):
+        for i in range(table.sides[0].levels):
+            for j in range(table.sides[1].levels):
+                cells.layer[size], cells.level[0][size], cells.level[1][size] = layer, i, j
+                cells.count[size], cells.mass[size] = counts[j], masses[j]
+                size += counts[j] > 0
+            counts += pitch
+            masses += pitch
+    cells.size = size
+
+
 def information(
     tuple columns, cnp.ndarray chosen, tuple partners, Py_ssize_t partner, Py_ssize_t layers,
-    cnp.ndarray weights, bint correct, cnp.ndarray out,
+    cnp.ndarray weights, double dispersion, str correction, cnp.ndarray out,
+    cnp.ndarray significant,
 ):
     """out[i] = I[columns[chosen[i]]; y | z], leaving out the rows where one has a gap.
 
     partners[partner] is z levels(y) + y, where z has `layers` levels; its codes may be uint16.
-    Both sets are (codes, levels, symbols, starts, planes, sizes), with int64 for the numbers.
-    The result is 0 where no row is left.
+    Both sets are (codes, levels, symbols, orders, starts, planes, sizes), with int64 for the
+    numbers. The result is 0 where no row is left. For "chance", the weights have a mean of 1.
     """
     cdef Columns xs = unpack(columns), ys = unpack(partners)
     cdef Column x, y = column_of(&ys, partner)
     cdef const int64_t* indices = <const int64_t*> cnp.PyArray_DATA(chosen)
     cdef const double* masses = doubles_or_null(weights)
     cdef double* results = <double*> cnp.PyArray_DATA(out)
+    cdef uint8_t* flags = <uint8_t*> doubles_or_null(significant)
+    cdef bint by_chance = correction == "chance", miller_madow = correction == "miller-madow"
     cdef Py_ssize_t i, j, k, levels, widest = 1, count = cnp.PyArray_SIZE(chosen)
     for i in range(count):
         widest = max(widest, xs.symbols[indices[i]])
     cdef Py_ssize_t size = (widest + 1) * (y.symbols + 1)
-    cdef cnp.npy_intp room = size + max(size, COPIES * min(size, <Py_ssize_t> SMALL_TABLE))
+    cdef Py_ssize_t cells = min(size, xs.rows + 1) if by_chance else 0
+    cdef Py_ssize_t counting = size + max(size, COPIES * min(size, <Py_ssize_t> SMALL_TABLE))
+    cdef cnp.npy_intp room = counting + size + 4 * cells + workspace_size(cells, widest + y.symbols)
     cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &room, cnp.NPY_DOUBLE, 0)
     cdef double* table = <double*> cnp.PyArray_DATA(memory)
     cdef double* scratch = table + size
+    cdef double* weighted = table + counting if masses else table
+    cdef Table listed
+    listed.sides[0], listed.sides[1] = side_of(&ys, partner, layers), Side(widest, 0, False)
+    cdef Workspace work = workspace_in(
+        lay_out_cells(&listed.cells, table + counting + size, cells, masses != NULL), cells,
+        listed.sides, dispersion,
+    )
+    cdef Gain found
     # In units of the time to tally one row.
     cdef Py_ssize_t plane_cost = 12 + xs.length // LANES * (1 if LANES >= 8 else 2)
     with nogil:
         for i in range(count):
             x, levels = column_of(&xs, indices[i]), xs.levels[indices[i]]
             if masses:
-                count_by_rows(x, y, xs.rows, masses, scratch, table)
+                count_by_rows(x, y, xs.rows, masses, scratch, weighted)
+            if masses and not by_chance:
+                pass
             elif x.planes and y.planes and (x.symbols - 1) * (y.symbols - 1) * plane_cost < xs.rows:
                 count_by_planes(x, y, xs.rows, xs.length, table)
             else:
                 count_by_rows(x, y, xs.rows, NULL, <uint32_t*> scratch, table)
+            if by_chance:  # over all the rows, so it is multiplied by the share that it used
+                listed.sides[1] = side_of(&xs, indices[i], 1)
+                list_cells(table, weighted, layers, x.symbols, &listed)
+                found = best_gain(&listed, &work, NULL)
+                results[i] = max(found.value, 0.0) / xs.rows
+                if flags:
+                    flags[i] = found.assured > 0
+                continue
             if levels < x.symbols:
                 for j in range(1, ys.levels[partner]):
                     for k in range(levels):
-                        table[j * levels + k] = table[j * x.symbols + k]
+                        weighted[j * levels + k] = weighted[j * x.symbols + k]
             results[i] = table_information(
-                table, layers, ys.levels[partner] // layers, levels, correct, scratch
+                weighted, layers, ys.levels[partner] // layers, levels, miller_madow, scratch
             )
             if results[i] != results[i]:
                 results[i] = 0
+
+
+def gain(cnp.ndarray indices, cnp.ndarray sums, list sides, double dispersion, cnp.ndarray groups):
+    """The value and the assured part of the `Gain` of some cells, and the groups of side 0.
+
+    `indices` is int32, with rows for the layers and both sides. `sums` has a row of counts, and
+    perhaps one of masses. A side is (levels, ordered levels, whether those are bins).
+    """
+    cdef Table table
+    cdef Cells* cells = &table.cells
+    cdef Py_ssize_t i, size = cnp.PyArray_DIM(indices, 1)
+    for i in range(2):
+        table.sides[i].levels, table.sides[i].ordered, table.sides[i].binned = sides[i]
+    cells.size, cells.layer = size, <int32_t*> cnp.PyArray_DATA(indices)
+    cells.level[0], cells.level[1] = cells.layer + size, cells.layer + 2 * size
+    cells.count = <double*> cnp.PyArray_DATA(sums)
+    cells.mass = cells.count + size * (cnp.PyArray_DIM(sums, 0) - 1)
+    cdef cnp.npy_intp room = workspace_size(size, table.sides[0].levels + table.sides[1].levels)
+    cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &room, cnp.NPY_DOUBLE, 0)
+    cdef Workspace work = workspace_in(doubles_or_null(memory), size, table.sides, dispersion)
+    cdef int32_t* best_groups = <int32_t*> cnp.PyArray_DATA(groups)
+    cdef Gain found
+    with nogil:
+        found = best_gain(&table, &work, best_groups)
+    return found.value, found.assured

@@ -11,6 +11,7 @@ class Kernels(Protocol):
         mass_before: Array | None,
         few: int,
         bins: int,
+        tails: bool,
         codes: Array,
         found: Array,
     ) -> None: ...

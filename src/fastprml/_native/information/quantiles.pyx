@@ -19,6 +19,10 @@ ctypedef fused number:
     float
     double
 
+cdef enum:
+    SHORTEST_TAIL = 8
+    MOST_TAILS = 62
+
 cdef struct Samples:
     const char* values
     int size
@@ -204,6 +208,27 @@ cdef Py_ssize_t find_values(
     return made
 
 
+cdef Py_ssize_t add_tails(
+    Samples samples, Py_ssize_t size, Py_ssize_t bins, int64_t* starts, Py_ssize_t made
+) noexcept nogil:
+    # Halves the end bins again and again, down to SHORTEST_TAIL samples.
+    cdef Py_ssize_t side, cut, i, j, depth = size // (2 * bins)
+    while depth >= SHORTEST_TAIL:
+        for side in range(2):
+            cut = last_equal(samples, size - depth, 0) if side else (
+                last_equal(samples, depth - 1, size - 1) + 1
+            )
+            i = 0
+            while i < made and starts[i] < cut:
+                i += 1
+            if cut < size and (i == made or starts[i] != cut):
+                for j in range(made, i, -1):
+                    starts[j] = starts[j - 1]
+                starts[i], made = cut, made + 1
+        depth //= 2
+    return made
+
+
 cdef cnp.ndarray integers(cnp.npy_intp size):
     return cnp.PyArray_EMPTY(1, &size, cnp.NPY_INT64, 0)
 
@@ -276,6 +301,7 @@ cdef struct Task:
     Py_ssize_t size
     Py_ssize_t few
     Py_ssize_t bins
+    bint tails
     int64_t* starts
     void* scratch
     char* codes
@@ -287,8 +313,11 @@ cdef void cut_column(const number* values, const Task* task) noexcept nogil:
     cdef const number* ordered = <const number*> task.samples.values
     cdef Py_ssize_t known = before_nan(ordered, task.size)
     cdef Py_ssize_t levels = find_values(task.samples, known, task.few + 1, task.starts)
+    task.found[3] = levels > task.few
     if levels > task.few:
         levels = find_bins(task.samples, known, task.bins, <Piece*> task.scratch, task.starts)
+        if task.tails:
+            levels = add_tails(task.samples, known, task.bins, task.starts, levels)
     write_codes(
         values, ordered, task.size, task.starts, levels, <number*> task.scratch, task.codes,
         task.bytes_wide,
@@ -299,26 +328,28 @@ cdef void cut_column(const number* values, const Task* task) noexcept nogil:
 
 def cut(
     cnp.ndarray values, cnp.ndarray ordered, cnp.ndarray mass_before, Py_ssize_t few,
-    Py_ssize_t bins, cnp.ndarray codes, cnp.ndarray found,
+    Py_ssize_t bins, bint tails, cnp.ndarray codes, cnp.ndarray found,
 ):
     """Code each row of `values`: by its distinct values if they are `few`, else by its bins.
 
     All the arrays are C-ordered, with a row for each column of samples. `ordered` is `values`
     sorted, both floats or signed integers of 4 or 8 bytes. The codes are uint8 or uint32, and NaN
-    gets the one after the levels. `found` is int64: the levels, the codes in use, any infinity.
+    gets the one after the levels. `found` is int64: the levels, the codes in use, whether there
+    is an infinity, and whether it made bins.
     """
     cdef Py_ssize_t j, size = cnp.PyArray_DIM(values, 1), width = cnp.PyArray_ITEMSIZE(codes)
-    cdef Py_ssize_t most = min(max(few + 1, bins), size)
+    cdef Py_ssize_t most = min(max(few + 1, bins + tails * MOST_TAILS), size)
     cdef cnp.ndarray memory = integers(most + 2 * most * sizeof(Piece) // 8)
     cdef char* column
     cdef Task task
     task.size, task.few, task.bins, task.bytes_wide = size, few, bins, width == 1
+    task.tails = tails
     task.starts = <int64_t*> cnp.PyArray_DATA(memory)
     task.scratch = task.starts + most
     for j in range(cnp.PyArray_DIM(values, 0)):
         task.samples = view(ordered, mass_before, j)
         task.codes = cnp.PyArray_BYTES(codes) + j * size * width
-        task.found = <int64_t*> cnp.PyArray_DATA(found) + 3 * j
+        task.found = <int64_t*> cnp.PyArray_DATA(found) + 4 * j
         column = cnp.PyArray_BYTES(values) + j * size * task.samples.size
         with nogil:
             if task.samples.floats and task.samples.size == 4:

@@ -1,0 +1,373 @@
+# The information in a table of counts beyond what chance would give: its gain.
+#
+# Levels that are in order may be merged. Of the candidate partitions, the one with the largest gain
+# less two standard deviations of chance is kept. Needs "chance.pxi".
+
+from libc.math cimport ilogb, sqrt
+from libc.stdint cimport int32_t
+
+from fastprml._native.logarithm cimport log_normal
+from fastprml._native.vector cimport LANES, fma, lane_sum, load, load_first, splat, vec
+
+cdef enum:
+    MOST_ORDERED = 96  # levels of one side
+    TAILS = 0  # in place of a number of groups
+    SHORTEST_TAIL = 8  # samples
+    # From these means of a cell on, two terms of the series for chance are enough
+    FILLED = 3  # to choose among partitions,
+    WELL_FILLED = 512  # and to report.
+
+cdef struct Side:
+    Py_ssize_t levels
+    int ordered  # how many of the first levels are in order
+    bint binned  # whether those are bins, and not the values themselves
+
+cdef struct Cells:  # the occupied ones, sorted by layer and then by their level of side 0
+    int32_t* layer
+    int32_t* level[2]
+    double* count
+    double* mass  # their weights, or `count` itself
+    Py_ssize_t size
+
+cdef struct Table:
+    Cells cells
+    Side sides[2]
+    double margins[2][MOST_ORDERED]
+
+cdef struct Margin:  # the occupied levels of one side, in one layer
+    double* count
+    double* mass
+    double* repeats
+    Py_ssize_t size
+
+cdef struct Workspace:
+    Cells spare
+    Cells best
+    Margin margins[2]
+    int32_t* groups[2]
+    double* count_sums  # for each level of side 1; all 0 between uses
+    double* mass_sums
+    double dispersion  # N sum(w^2) / sum(w)^2
+    bint weighted
+    double enough  # FILLED or WELL_FILLED
+    bint rough  # whether FILLED made a difference
+
+cdef struct Gain:  # times the total mass
+    double value
+    double assured  # the value less two standard deviations
+    bint rough
+
+
+cdef inline Py_ssize_t workspace_size(Py_ssize_t cells, Py_ssize_t levels) noexcept nogil:
+    # In doubles, for a table of so many cells and so many levels of both sides together.
+    return 8 * cells + 6 * levels + 16
+
+
+cdef double* lay_out_cells(
+    Cells* cells, double* memory, Py_ssize_t size, bint weighted
+) noexcept nogil:
+    cells.count, cells.mass = memory, memory + size * weighted
+    cells.layer = <int32_t*> (memory + 2 * size)
+    cells.level[0], cells.level[1] = cells.layer + size, cells.layer + 2 * size
+    return memory + 4 * size
+
+
+cdef Workspace workspace_in(
+    double* memory, Py_ssize_t cells, const Side* sides, double dispersion
+) noexcept nogil:
+    # A `dispersion` of 0 says that there are no weights.
+    cdef Workspace work
+    cdef Py_ssize_t side, size, i
+    work.dispersion, work.weighted = dispersion, dispersion > 0
+    memory = lay_out_cells(&work.spare, memory, cells + 1, work.weighted)
+    memory = lay_out_cells(&work.best, memory, cells + 1, work.weighted)
+    for side in range(2):
+        size = sides[side].levels + 1
+        work.margins[side] = Margin(memory, memory + size, memory + 2 * size, 0)
+        work.groups[side] = <int32_t*> (memory + 3 * size)
+        memory += 4 * size
+    work.count_sums, work.mass_sums = memory, memory + sides[1].levels
+    for i in range(2 * sides[1].levels):
+        memory[i] = 0
+    return work
+
+
+cdef inline double sum_x_log_x(const double* x, Py_ssize_t size) noexcept nogil:
+    cdef vec some, total = splat(0)
+    cdef Py_ssize_t i
+    for i in range((size + LANES - 1) // LANES):
+        some = load_first(x + i * LANES, min(size - i * LANES, <Py_ssize_t> LANES), splat(1))
+        total = fma(some, log_normal(some), total)
+    return lane_sum(total)
+
+
+cdef Sizes distinct_sizes(Margin* margin) noexcept nogil:
+    # Overwrites the counts.
+    cdef Sizes found = Sizes(margin.count, margin.repeats, 0)
+    cdef Py_ssize_t i, j
+    for i in range(margin.size):
+        j = 0
+        while j < found.count and found.sizes[j] != margin.count[i]:
+            j += 1
+        if j == found.count:
+            found.sizes[j], found.repeats[j] = margin.count[i], 0
+            found.count += 1
+        found.repeats[j] += 1
+    return found
+
+
+cdef double chance_information(Workspace* work, double total, double entropy) noexcept nogil:
+    # N E[I], where `entropy` is N times that of side 1.
+    cdef Margin* margins = work.margins
+    cdef double[2] least = [total, total], skews = [0, 0], squares = [0, 0]
+    cdef double share, odds
+    cdef Py_ssize_t side, i
+    for side in range(2):
+        for i in range(margins[side].size):
+            least[side] = min(least[side], margins[side].count[i])
+            share, odds = margins[side].count[i] / total, total / margins[side].count[i] - 1
+            skews[side] += odds * (1 - 2 * share)
+            squares[side] += odds * (1 - share)
+    if least[0] * least[1] < work.enough * total:
+        return entropy - chance_surprise(
+            distinct_sizes(margins + 1), distinct_sizes(margins), total
+        )
+    work.rough |= least[0] * least[1] < WELL_FILLED * total
+    return (margins[0].size - 1) * (margins[1].size - 1) * total / (2 * (total - 1)) + (
+        squares[0] * squares[1] / 4 - skews[0] * skews[1] / 6
+    ) / total
+
+
+cdef double design_effect(Workspace* work, double total, double mass) noexcept nogil:
+    # How much weights enlarge what chance gives a well-filled table, after Rao and Scott. Each side
+    # has a factor from the mean weights of its levels, and the rest of the dispersion one more.
+    cdef const Margin* margin
+    cdef double effect = 1, within = work.dispersion, own, between, mean, share
+    cdef Py_ssize_t side, i
+    for side in range(2):
+        margin, own, between = &work.margins[side], 0, 0
+        for i in range(margin.size):
+            share = margin.mass[i] / mass
+            mean = share * total / margin.count[i]
+            own += mean * (1 - share)
+            between += mean * share
+        effect *= own / (margin.size - 1)
+        within /= between
+    return effect * max(within, 1.0)
+
+
+cdef Py_ssize_t find_margins(const Cells* cells, Py_ssize_t first, Workspace* work) noexcept nogil:
+    # Of the layer that starts at cell `first`. Returns where it ends.
+    cdef Margin* outer = &work.margins[0]
+    cdef Margin* inner = &work.margins[1]
+    cdef Py_ssize_t i, start, stop = first, size = 0
+    cdef double count, mass
+    cdef int32_t level, layer = cells.layer[first]
+    while stop < cells.size and cells.layer[stop] == layer:
+        start, count, mass = stop, 0, 0
+        while stop < cells.size and (
+            (cells.level[0][stop] == cells.level[0][start]) & (cells.layer[stop] == layer)
+        ):
+            work.count_sums[cells.level[1][stop]] += cells.count[stop]
+            count += cells.count[stop]
+            if work.weighted:
+                work.mass_sums[cells.level[1][stop]] += cells.mass[stop]
+                mass += cells.mass[stop]
+            stop += 1
+        outer.count[size], outer.mass[size] = count, mass
+        size += 1
+    outer.size, size = size, 0
+    for i in range(first, stop):
+        level = cells.level[1][i]
+        inner.count[size], inner.mass[size] = work.count_sums[level], work.mass_sums[level]
+        size += work.count_sums[level] > 0
+        work.count_sums[level] = work.mass_sums[level] = 0
+    inner.size = size
+    return stop
+
+
+cdef inline double entropy_sum(const double* sums, Py_ssize_t size, double* total) noexcept nogil:
+    # The total, and the total times the entropy.
+    cdef Py_ssize_t i
+    total[0] = 0
+    for i in range(size):
+        total[0] += sums[i]
+    return total[0] * log(total[0]) - sum_x_log_x(sums, size)
+
+
+cdef Gain gain_of(const Cells* cells, Workspace* work, double enough) noexcept nogil:
+    cdef Margin* margins = work.margins
+    cdef double gain = 0, variance = 0, size = 0, total, mass, ceiling, effect, chance
+    cdef double entropies[2]
+    cdef Py_ssize_t first, side, stop = 0
+    work.enough, work.rough = enough, False
+    while stop < cells.size:
+        first, stop = stop, find_margins(cells, stop, work)
+        if margins[0].size < 2 or margins[1].size < 2:
+            continue
+        for side in range(2):
+            entropies[side] = entropy_sum(margins[side].count, margins[side].size, &total)
+        mass, effect = total, 1
+        if work.weighted:
+            ceiling = min(entropies[0], entropies[1])
+            chance = entropies[1]
+            for side in range(2):
+                entropies[side] = entropy_sum(margins[side].mass, margins[side].size, &mass)
+            effect = design_effect(work, total, mass) * mass / total
+            # In a sparse table chance gives the same share of the lower entropy, weighted or not.
+            chance = chance_information(work, total, chance)
+            chance *= max(effect, min(entropies[0], entropies[1]) / ceiling)
+            chance = min(chance, entropies[0], entropies[1])
+        else:
+            chance = chance_information(work, total, entropies[1])
+        gain += entropies[0] + entropies[1] - chance - mass * log(mass)
+        gain += sum_x_log_x(cells.mass + first, stop - first)
+        variance += (margins[0].size - 1) * (margins[1].size - 1) * effect * effect / 2
+        size += mass
+    gain = gain if abs(gain) > 1e-13 * size else 0  # that much is rounding
+    return Gain(gain, gain - 2 * sqrt(variance), work.rough)
+
+
+cdef int group_evenly(const double* counts, int size, int wanted, int32_t* groups) noexcept nogil:
+    # Groups of about equal counts, in which a heavy level is alone. Returns how many there are.
+    cdef double left = 0, held = 0, target
+    cdef int i, group = 0, occupied = 0
+    for i in range(size):
+        left += counts[i]
+        occupied += counts[i] > 0
+    for i in range(size):
+        target = left / (wanted - group)
+        if held and counts[i] and group < wanted - 1 and (
+            held + counts[i] / 2 >= target or counts[i] >= target or occupied < wanted - group
+        ):
+            group, left, held = group + 1, left - held, 0
+        groups[i] = group
+        held += counts[i]
+        occupied -= counts[i] > 0
+    return group + 1
+
+
+cdef int group_tails(const double* counts, int size, int32_t* groups) noexcept nogil:
+    # Groups that halve from the middle to each end.
+    cdef double total = 0, before = 0, middle
+    cdef int i, octave, last = 0, group = -1
+    for i in range(size):
+        total += counts[i]
+    for i in range(size):
+        if counts[i]:
+            middle = before + counts[i] / 2
+            octave = ilogb(total / max(min(middle, total - middle), SHORTEST_TAIL * 0.75))
+            octave = max(octave, 1) * (1 if 2 * middle > total else -1)
+            group, last, before = group + (octave != last), octave, before + counts[i]
+        groups[i] = max(group, 0)
+    return group + 1
+
+
+cdef bint regroup(
+    const Table* table, int wanted, int kept_side, Table* merged, Workspace* work
+) noexcept nogil:
+    # Merges levels into `merged`, which may be the table itself. False if there is none to merge.
+    cdef Side sides[2]
+    cdef int32_t* groups
+    cdef int side
+    cdef int made[2]
+    cdef Py_ssize_t i
+    cdef double count
+    for side in range(2):
+        sides[side], groups = table.sides[side], work.groups[side]
+        made[side] = sides[side].ordered
+        if side == kept_side or made[side] <= max(wanted, 2):
+            for i in range(made[side]):
+                groups[i] = i
+        elif wanted == TAILS:
+            made[side] = group_tails(table.margins[side], made[side], groups)
+        else:
+            made[side] = group_evenly(table.margins[side], made[side], wanted, groups)
+    if made[0] == sides[0].ordered and made[1] == sides[1].ordered:
+        return False
+    for side in range(2):
+        groups = work.groups[side]
+        for i in range(sides[side].ordered):
+            count, merged.margins[side][i] = table.margins[side][i], 0
+            merged.margins[side][groups[i]] += count
+        for i in range(sides[side].ordered, sides[side].levels):
+            groups[i] = i - sides[side].ordered + made[side]
+        merged.sides[side] = Side(
+            sides[side].levels - sides[side].ordered + made[side], made[side], sides[side].binned
+        )
+    merge_cells(table.cells, merged.sides[1].levels, &merged.cells, work)
+    return True
+
+
+cdef void merge_cells(Cells cells, Py_ssize_t width, Cells* merged, Workspace* work) noexcept nogil:
+    cdef const int32_t* outer = work.groups[0]
+    cdef const int32_t* inner = work.groups[1]
+    cdef Py_ssize_t j, i = 0, size = 0
+    cdef int32_t layer, group
+    while i < cells.size:
+        layer, group = cells.layer[i], outer[cells.level[0][i]]
+        while i < cells.size and (outer[cells.level[0][i]] == group) & (cells.layer[i] == layer):
+            work.count_sums[inner[cells.level[1][i]]] += cells.count[i]
+            if work.weighted:
+                work.mass_sums[inner[cells.level[1][i]]] += cells.mass[i]
+            i += 1
+        for j in range(width):
+            if work.count_sums[j]:
+                merged.layer[size], merged.level[0][size], merged.level[1][size] = layer, group, j
+                merged.mass[size] = work.mass_sums[j]
+                merged.count[size] = work.count_sums[j]
+                work.count_sums[j] = work.mass_sums[j] = 0
+                size += 1
+    merged.size = size
+
+
+cdef void copy_cells(const Cells* cells, Cells* copy) noexcept nogil:
+    cdef Py_ssize_t i
+    copy.size = cells.size
+    for i in range(cells.size):
+        copy.layer[i], copy.count[i], copy.mass[i] = cells.layer[i], cells.count[i], cells.mass[i]
+        copy.level[0][i], copy.level[1][i] = cells.level[0][i], cells.level[1][i]
+
+
+cdef Gain best_gain(Table* table, Workspace* work, int32_t* best_groups) noexcept nogil:
+    # `best_groups`, unless it is NULL, gets the partition of the ordered levels of side 0.
+    cdef bint choice = table.sides[0].ordered > 2 or table.sides[1].ordered > 2
+    cdef double enough = <int> FILLED if choice else <int> WELL_FILLED
+    cdef Gain gain, best = gain_of(&table.cells, work, enough)
+    cdef Cells* chosen = &table.cells
+    cdef int[5] sizes = [16, 8, 4, 2, TAILS]
+    cdef int32_t groups[MOST_ORDERED]
+    cdef int side, kept_side, step, tracked = table.sides[0].ordered if best_groups else 0
+    cdef Table* source
+    cdef Table merged
+    cdef Py_ssize_t i
+    merged.cells = work.spare
+    for side in range(2):
+        for i in range(table.sides[side].ordered):
+            table.margins[side][i] = 0
+        for i in range(table.cells.size if table.sides[side].ordered else 0):
+            if table.cells.level[side][i] < table.sides[side].ordered:
+                table.margins[side][table.cells.level[side][i]] += table.cells.count[i]
+    for i in range(tracked):
+        best_groups[i] = i
+    # Both sides are merged together. Values that may be classes are also kept as they are.
+    for kept_side in range(-1, 2):
+        if kept_side >= 0 and (table.sides[kept_side].binned or table.sides[kept_side].ordered < 3):
+            continue
+        source = table
+        for step in range(5 if kept_side < 0 else 4):
+            source = table if sizes[step] == TAILS else source
+            if not regroup(source, sizes[step], kept_side, &merged, work):
+                continue
+            for i in range(tracked):
+                groups[i] = work.groups[0][i if source == table else groups[i]]
+            source, gain = &merged, gain_of(&merged.cells, work, FILLED)
+            if gain.assured > best.assured:
+                best, chosen = gain, &work.best
+                copy_cells(&merged.cells, chosen)
+                for i in range(tracked):
+                    best_groups[i] = groups[i]
+    # A rough value is off by far less than a standard deviation.
+    if best.rough and best.value > (best.assured - best.value) / 8:
+        return gain_of(chosen, work, WELL_FILLED)
+    return best

@@ -1,0 +1,70 @@
+"""Mutual information less its mean over shufflings of the samples."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastprml._arrays import FLOAT64, Array, describe
+from fastprml.information._cells import Cells, cell_keys, occupied_cells, renumber, stored_counts
+from fastprml.information._kernels import PAIRS, readable
+
+MOST_SAMPLES = 2**48
+
+
+class Order(NamedTuple):
+    """Which levels of a variable may be merged with their neighbours."""
+
+    levels: int = 0  # the first so many; none, for labels
+    binned: bool = False  # whether they are bins, and not the values themselves
+
+
+class Gain(NamedTuple):
+    nats: float
+    significant: bool  # whether it is over two standard deviations of chance
+    groups: Array  # the partition of x's ordered levels that gave it
+
+
+def gain(
+    counts: Array | Cells,
+    orders: tuple[Order, Order] = (Order(), Order()),
+    masses: Array | Cells | None = None,
+    dispersion: float = 0.0,
+) -> Gain:
+    """Of a table over x, y and perhaps z. ``masses`` and ``dispersion`` describe its weights."""
+    (x, y, *z), numbers, shape = occupied_cells(counts)
+    layers, depth = renumber(z[0], shape[2]) if z else (np.zeros(len(x), np.int32), 1)
+    sides = [
+        (*((index, size) if order.levels else renumber(index, size)), *order)
+        for index, size, order in zip((x, y), shape, orders, strict=False)
+    ]
+    order = cell_keys((layers, sides[0][0]), (depth, sides[0][1]))[0].argsort(kind="stable")
+    indices = np.array([index[order] for index in (layers, sides[0][0], sides[1][0])], np.int32)
+    sums = [numbers] if masses is None else [numbers, occupied_cells(masses).counts]
+    values = np.array([part[order] for part in sums], FLOAT64)
+    values[1:] *= values[0].sum() / (values[-1].sum() or 1)
+    groups = np.arange(sides[0][2], dtype=np.int32)
+    found = PAIRS[FLOAT64].gain(indices, values, [side[1:] for side in sides], dispersion, groups)
+    return Gain(max(found[0], 0) / max(values[0].sum(), 1), found[1] > 0, groups)
+
+
+def dispersion_of(weights: Array) -> float:
+    """Kish's factor, by which unequal weights lessen the effective number of samples."""
+    return float(len(weights) * np.square(weights / weights.sum()).sum())
+
+
+def check_whole(table: Array | Cells, way_out: str) -> None:
+    counts = readable(stored_counts(table))
+    if counts.dtype.kind == "f" and not (whole := np.floor(counts) == counts).all():
+        name = "table's stored counts" if isinstance(table, Cells) else "table"
+        raise ValueError(
+            f"{describe(name, counts, int(whole.argmin()))}. The adjustment for chance needs whole "
+            f"counts of samples; {way_out} does not."
+        )
+
+
+def check_samples(total: float, way_out: str) -> None:
+    if total > MOST_SAMPLES:
+        raise ValueError(
+            f"table adds up to {total:g}, over the limit of 2**48 samples. "
+            f"So many leave nothing to chance: use {way_out}."
+        )
