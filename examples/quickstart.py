@@ -78,7 +78,7 @@ def rank_the_pixels(pixels, digits):
         ratio = np.divide(joint, independent, out=np.ones_like(joint), where=joint > 0)
         return np.sum(joint * np.log2(ratio), axis=(1, 2))
 
-    race(lambda: fp.mutual_information_scores(pixels, digits, base=2), with_numpy)
+    race(lambda: fp.mutual_information_scores(pixels, digits, correction=None, base=2), with_numpy)
 
 
 if __name__ == "__main__":

@@ -14,14 +14,28 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 import fastprml as fp
-from fastprml._arrays import FLOAT64, Array, as_numbers, split_mask
-from fastprml._checks import check_choice
+from fastprml._arrays import FLOAT64, Array
+from fastprml._input.axes import as_labelled, check_rows
+from fastprml._input.containers import clock_parts, with_clock
+from fastprml._input.labels import as_labels
+from fastprml._input.numbers import as_numbers
+from fastprml._input.options import check_choice
+from fastprml._input.tables import name_of
+from fastprml._input.times import public_times, times_of
+from fastprml.information._display import CountTable
 
 __all__ = ["fit", "matrix", "reliability", "selection"]
 
 _CURVE_POINTS = 300
 _MOST_TICKS = 50
 _MOST_ANNOTATED = 12
+_DAYS_IN_A_YEAR = {
+    "360_day": 360,
+    "noleap": 365,
+    "all_leap": 366,
+    "julian": 365.25,
+    "tai": 365.2425,
+}
 
 
 def fit(
@@ -62,13 +76,13 @@ def fit(
     if band == "auto":
         equal = isinstance(fit, fp.BayesianPolynomialFit) or fit._has_equal_weights()
         band = "prediction" if equal else "confidence"
+    check_rows(("x", "y"), x, y)
     positions = _positions(x)
     grid = _span(positions)
     bounds = _band(fit, grid, band, level) if band else None
     ax = _axes(ax)
     values = fit(grid)
-    if grid.dtype.kind == "m":  # Matplotlib would draw each array's own ticks
-        grid, positions = (spans / np.timedelta64(1, "D") for spans in (grid, positions))
+    grid, positions = _drawable(grid), _drawable(positions)
     (curve,) = ax.plot(grid, values, label=f"degree {len(fit.coefficients) - 1}", zorder=3)
     if bounds is not None and np.isfinite(bounds).any():
         label = f"{100 * level:.3g}% {band} band"
@@ -77,21 +91,23 @@ def fit(
         size = 4 if len(positions) < 200 else 1.5
         ax.plot(positions, as_numbers(y, "y").astype(FLOAT64), "o", color="0.25", markersize=size)
     ax.legend()
-    _name_axes(ax, getattr(x, "name", None), getattr(y, "name", None))
+    _name_axes(ax, name_of(x), name_of(y))
     return ax
 
 
 def _positions(x: ArrayLike) -> Array:
-    if getattr(getattr(x, "dtype", None), "tz", None):  # pandas: the instants, in UTC
-        return np.asarray(x, "datetime64[us]")
-    array, mask = split_mask(x, "x")
-    if array.dtype.kind == "O" and any(hasattr(entry, "toordinal") for entry in array.flat):
-        array = array.astype("datetime64[us]")
-    elif array.dtype.kind == "O" and any(hasattr(entry, "total_seconds") for entry in array.flat):
-        array = array.astype("timedelta64[us]")
-    if array.dtype.kind not in "mM":
-        return as_numbers(x, "x").astype(FLOAT64)
-    return array if mask is None else np.where(mask, np.array("NaT", array.dtype), array)
+    times = times_of(as_labels(x, "x"), "x")
+    return as_numbers(x, "x").astype(FLOAT64) if times is None else times
+
+
+def _drawable(positions: Array) -> Array:
+    """Durations as days, since Matplotlib would draw their ticks; other calendars as years."""
+    if positions.dtype.kind == "m":
+        return np.asarray(positions / np.timedelta64(1, "D"))
+    if calendar := clock_parts(positions.dtype).get("calendar"):
+        days = (positions - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+        return np.asarray(1970 + days / _DAYS_IN_A_YEAR[calendar])
+    return public_times(positions)
 
 
 def _span(positions: Array) -> Array:
@@ -100,7 +116,8 @@ def _span(positions: Array) -> Array:
         raise ValueError("x has no finite value. Pass the range to draw the curve over.")
     if known.dtype.kind in "mM":  # whole days or years are too coarse for a smooth curve
         known = known.astype(np.promote_types(known.dtype, f"{known.dtype.kind}8[ms]"))
-    return np.asarray(known.min() + (known.max() - known.min()) * np.linspace(0, 1, _CURVE_POINTS))
+    grid = known.min() + (known.max() - known.min()) * np.linspace(0, 1, _CURVE_POINTS)
+    return with_clock(grid, **clock_parts(positions.dtype))
 
 
 def _band(
@@ -154,7 +171,12 @@ def selection(selection: fp.PolynomialSelection, *, ax: Axes | None = None) -> A
 
 
 def reliability(
-    probabilities: ArrayLike, labels: ArrayLike, *, bins: int = 15, ax: Axes | None = None
+    probabilities: ArrayLike,
+    labels: ArrayLike,
+    *,
+    bins: int = 15,
+    classes: ArrayLike | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw accuracy against confidence, bin by bin. A calibrated model follows the diagonal.
 
@@ -167,8 +189,10 @@ def reliability(
     >>> ax.get_legend_handles_labels()[1]
     ['calibration error 0.350']
     """
-    confidence, accuracy, counts = fp.reliability_curve(probabilities, labels, bins=bins)
-    error = fp.calibration_error(probabilities, labels, bins=bins)
+    confidence, accuracy, counts = fp.reliability_curve(
+        probabilities, labels, bins=bins, classes=classes
+    )
+    error = fp.calibration_error(probabilities, labels, bins=bins, classes=classes)
     points = confidence[counts > 0], accuracy[counts > 0]
     ax = _axes(ax)
     ax.plot([0, 1], [0, 1], color="0.6", linestyle=":")
@@ -180,7 +204,7 @@ def reliability(
 
 
 def matrix(
-    table: ArrayLike | fp.Contingency,
+    table: ArrayLike | fp.Contingency | fp.Histogram,
     *,
     rows: Sequence[object] | None = None,
     columns: Sequence[object] | None = None,
@@ -190,7 +214,7 @@ def matrix(
 
     Parameters
     ----------
-    table : 2-D array, DataFrame or Contingency
+    table : 2-D array, DataFrame, Contingency or Histogram
         Such as a `mutual_information_matrix`, a confusion matrix or a loss matrix.
     rows, columns : sequences, optional
         Tick labels. By default, the table's own. Past 50, only some are shown.
@@ -202,12 +226,17 @@ def matrix(
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['a', 'b']
     """
-    counted = isinstance(table, fp.Contingency)
-    values = table.counts if isinstance(table, fp.Contingency) else as_numbers(table, "table")
+    values, given = as_labelled(table, "table")
     if values.ndim != 2 or not values.size:
         raise ValueError(f"table has shape {values.shape}. Pass one with rows and columns.")
-    own: Any = getattr(table, "levels" if counted else "axes", None)
-    own = own or [range(len(values)), getattr(table, "columns", range(values.shape[1]))]
+    own: Any = (
+        table._captions()
+        if isinstance(table, CountTable)
+        else [
+            range(size) if labels is None else _as_text(labels)
+            for labels, size in zip(given, values.shape, strict=True)
+        ]
+    )
     names = [list(own[0] if rows is None else rows), list(own[1] if columns is None else columns)]
     if (lengths := tuple(map(len, names))) != values.shape:
         raise ValueError(f"rows and columns have lengths {lengths}, for a table of {values.shape}.")
@@ -227,6 +256,11 @@ def matrix(
             colour = "white" if dark[i, j] and np.isfinite(value) else "black"
             ax.text(j, i, text, ha="center", va="center", color=colour, fontsize="small")
     return ax
+
+
+def _as_text(labels: Array) -> Array:
+    labels = public_times(labels)
+    return np.datetime_as_string(labels, "auto") if labels.dtype.kind == "M" else labels
 
 
 def _axes(ax: Axes | None) -> Axes:

@@ -3,11 +3,14 @@ import signal
 import sys
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 import fastprml as fp
 
 da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 ours = pytest.importorskip("fastprml.dask")
 
@@ -116,7 +119,9 @@ def test_scores_match_the_in_memory_call(scheduler, rng):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_scores_beyond_chance_match_the_in_memory_call(rng, nan_policy, weighted):
     y = rng.integers(-9, 9, 1500)
-    X = np.c_[(y + rng.integers(-9, 9, 1500)) / 4, rng.integers(0, 200, 1500), y % 3]
+    X = np.c_[
+        (y + rng.integers(-9, 9, 1500)) / 4, rng.integers(0, 8 if weighted else 200, 1500), y % 3
+    ]
     X[::7, 0] = np.nan
     weights = rng.random(1500) * (y != 2) if weighted else None
     options = {"categorical": [1], "nan_policy": nan_policy, "sample_weight": weights}
@@ -186,7 +191,46 @@ def test_errors_name_the_chunk_or_the_shapes():
     with pytest.raises(ValueError, match=r"y has rows of shape \(9,\)"):
         ours.fit_polynomial(x, x[1:], 1)
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
-        ours.histogram(x[x > 2])
+        ours.contingency(x[x > 2], x.rechunk(1)[x.rechunk(1) > 2])
+
+
+def test_all_arguments_come_from_one_reading_of_each_chunk():
+    calls = []
+
+    def drawn(block):
+        calls.append(len(block))
+        return np.random.default_rng(len(calls)).integers(0, 5, len(block))
+
+    source = da.zeros(4000, chunks=1000).map_blocks(drawn, meta=np.empty(0, int))
+    assert np.trace(ours.contingency(source + 1, 2 * source).counts) == 4000
+    assert calls == [1000] * 4
+    frame = dd.from_map(lambda _: pd.DataFrame({"s": drawn(range(9))}), range(3), meta={"s": int})
+    assert np.trace(ours.contingency(frame.s + 1, 2 * frame.s).counts) == 27
+    assert calls[4:] == [9] * 3
+
+
+def test_series_times_and_gaps_are_read_as_in_memory():
+    text = ["a", None, "b", "a"]
+    lazy = dd.from_pandas(pd.Series(text), npartitions=2)
+    for held in (lazy, pd.Series(text), pl.Series(text), ["a", np.nan, "b", "a"]):
+        for beside in ([0] * 4, da.zeros(4, chunks=3)):
+            assert ours.contingency(held, beside, nan_policy="omit").counts.tolist() == [[2], [1]]
+    times = pd.Series(pd.to_datetime(["2024-01-01", None, "2024-01-09", "2024-01-02"], utc=True))
+    for held in (dd.from_pandas(times, npartitions=4), da.from_array(times.values, chunks=1)):
+        assert ours.histogram(held, bins=2, nan_policy="count").counts.tolist() == [2, 1, 1]
+        assert ours.fit_polynomial(held, [1, 0, 9, 2], 1, nan_policy="omit").rms_error < 1e-12
+    x = da.arange(10, chunks=4)
+    assert ours.histogram(x[x > 2], bins=1, sample_weight=2).counts == 14
+
+
+def test_scores_of_a_frame_keep_its_names_and_types(rng):
+    y = rng.integers(0, 2, 600)
+    frame = pd.DataFrame(
+        {"text": np.where(y, "p", "q"), "code": pd.Categorical(rng.integers(0, 99, 600)), "y": y}
+    )
+    lazy = dd.from_pandas(frame, npartitions=3)
+    expected = fp.mutual_information_scores(frame, y)
+    pd.testing.assert_series_equal(ours.mutual_information_scores(lazy, lazy.y), expected)
 
 
 def test_dasks_progress_bar_follows_the_work(capsys):

@@ -166,3 +166,34 @@ def test_overlapping_fits_give_blas_its_threads_back():
             _SERIAL_BLAS.__exit__()
             assert counts() == {1}
         assert counts() == {2}
+
+
+def test_the_selector_keeps_mixed_types():
+    y = np.arange(40) % 2
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(y, "D")
+    for frame in (
+        pd.DataFrame({"day": days, "x": y / 2}),
+        pd.DataFrame({"code": pd.Categorical(np.where(y, "a", "b")), "flag": y > 0}),
+    ):
+        selector = MutualInformationSelector(2).fit(frame, y)
+        assert selector.transform(frame).tolist() == frame.to_numpy().tolist()
+        pd.testing.assert_frame_equal(
+            selector.set_output(transform="pandas").transform(frame), frame
+        )
+    rows = [["ab"[k], k / 2] for k in y]
+    assert MutualInformationSelector(2).fit_transform(rows, y).tolist() == rows
+
+
+def test_the_selector_reads_gaps_and_categories_as_the_scores_do():
+    X = np.arange(200.0)[:, None] % 100
+    y = pd.Series(X[:, 0].astype(int), dtype="category")
+    assert MutualInformationSelector().fit(X, y).scores_ == fp.mutual_information_scores(X, y)
+    with pytest.raises(ValueError, match='nan_policy="count"'):
+        MutualInformationSelector().fit(np.ma.masked_equal(X, 3), y)
+
+
+def test_priors_are_matched_with_the_classes():
+    model = GaussianClassifier(priors=pd.Series({"b": 0.9, "a": 0.1}))
+    assert model.fit([[0], [1], [5], [6]], list("aabb")).priors_.tolist() == pytest.approx(
+        [0.1, 0.9]
+    )

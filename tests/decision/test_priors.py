@@ -53,8 +53,8 @@ def test_types_of_several_models():
     single, half = np.float32([0.25, 0.75]), np.float16([0.25, 0.751])
     assert fp.combine_posteriors([single, half], [0.5, 0.5]).dtype == np.float32
     assert fp.combine_posteriors([single, [1, 0]], [0.5, 0.5]).dtype == np.float64
-    with pytest.raises(ValueError, match=r"posteriors\[1\] sums to 1.001"):
-        fp.combine_posteriors([half, [0.25, 0.751]], [0.5, 0.5])
+    with pytest.raises(ValueError, match=r"posteriors\[1\] sums to 1.02"):
+        fp.combine_posteriors([half, [0.25, 0.77]], [0.5, 0.5])
 
 
 @pytest.mark.parametrize(

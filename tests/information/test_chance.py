@@ -169,3 +169,41 @@ def test_a_copy_adds_nothing_and_a_pair_is_found(rng):
     X = np.column_stack([*noise, a, b, c, c])
     assert fp.select_features(X, y, 2, method="cmim").tolist() == [8, 7]
     assert fp.select_features(X[:, :-1], y, 3, method="jmi").tolist() == [8, 7, 6]
+
+
+def test_many_labels_keep_their_signal_under_balancing_weights(rng):
+    y = np.arange(20_000) < 200
+    codes = np.where(y, rng.integers(0, 400, len(y)), rng.integers(400, 4000, len(y)))
+    options = {"categorical": [0], "sample_weight": np.where(y, 99, 1)}
+    shuffled = [
+        fp.mutual_information_scores(rng.permutation(codes)[:, None], y, correction=None, **options)
+        for _ in range(20)
+    ]
+    score = fp.mutual_information_scores(codes[:, None], y, **options)
+    assert score == pytest.approx(np.log(2) - np.mean(shuffled), abs=0.01)
+
+
+@pytest.mark.parametrize("kind", ["fading", "few heavy", "by group"])
+def test_many_labels_of_noise_lose_to_a_signal_under_any_weights(rng, kind):
+    n = 20_000
+    y, codes = rng.random(n) < 0.5, (4000 * rng.random(n) ** 2).astype(int)
+    weights = {
+        "fading": 0.999 ** np.arange(n),
+        "few heavy": np.where(np.arange(n) % 10, 1e-6, 1),
+        "by group": 1 / np.bincount(codes)[codes],
+    }[kind]
+    X, options = (
+        np.c_[codes, y + rng.normal(size=n)],
+        {"categorical": [0], "sample_weight": weights},
+    )
+    noise, signal = fp.mutual_information_scores(X, y, **options)
+    assert noise < 0.02 < 0.07 < signal
+    assert fp.mutual_information_matrix(np.c_[codes, y], **options)[0, 1] == pytest.approx(noise)
+    assert fp.select_features(X, y, 2, **options).tolist() == [1, 0]
+
+
+def test_mrmr_takes_useful_columns_before_lucky_noise():
+    X, y = datasets.load_iris(return_X_y=True)
+    noises = np.random.default_rng(0).normal(size=(100, len(X), 10))
+    chosen = [fp.select_features(np.c_[X, noise], y, 3, method="mrmr") for noise in noises]
+    assert np.mean(np.max(chosen, axis=1) >= X.shape[1]) <= 0.1

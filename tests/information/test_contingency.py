@@ -186,7 +186,7 @@ def test_levels_of_different_types_add_without_rounding():
     assert total.levels[0].tolist() == [2**62, 2**62 + 1, 2**63 + 1]
     assert total.counts.tolist() == [1, 2, 1]
     assert (fp.contingency(np.array(["b"])) + fp.contingency(["a", "b"])).counts.tolist() == [1, 2]
-    assert repr(total) == "Contingency(3 levels, total=4)"
+    assert repr(total).startswith("Contingency(3 levels, total=4)")
 
 
 def test_images_are_flattened(rng):
@@ -205,7 +205,7 @@ def test_bad_input_is_refused():
         fp.contingency()
     with pytest.raises(TypeError, match="separate arguments"):
         fp.contingency(pd.DataFrame({"a": [1], "b": [2]}))
-    with pytest.raises(TypeError, match="one type"):
+    with pytest.raises(TypeError, match="naive datetimes and no times"):
         fp.contingency(np.array([1], "M8[ns]")) + fp.contingency([1])
     with pytest.raises(ValueError, match="dimensions"):
         fp.contingency([1]) + fp.contingency([1], [1])

@@ -115,3 +115,39 @@ def test_a_pseudocount_that_would_swamp_proportions_is_refused():
             fp.population_stability_index(first, second, pseudocount=0.5)
     assert fp.population_stability_index(p, q, pseudocount=1e-6) == pytest.approx(0.376, abs=1e-3)
     assert fp.kl_divergence([1.0, 0.0], [0.0, 1.0], pseudocount=0.5) == pytest.approx(np.log(3) / 2)
+
+
+def drift(batch, reference):
+    return fp.population_stability_index(batch, reference, pseudocount=0.5)
+
+
+def test_drift_shows_whatever_the_range_and_the_policy():
+    zeros = np.zeros(1000)
+    for outside in ("raise", "clip"):
+        ranged = fp.histogram(zeros, range=(0, 999), strategy="quantile", outside=outside)
+        assert drift(fp.histogram(zeros + 250, bins=ranged), ranged) > 5
+    strict = fp.histogram(zeros, strategy="quantile", outside="drop")
+    batch = fp.histogram(zeros + 250, bins=strict, outside="clip")
+    assert drift(batch, strict) > 5
+    assert drift(batch + fp.histogram([0], bins=strict), strict) > 5
+    few = fp.histogram([0] * 10 + [np.nan], strategy="quantile", nan_policy="count")
+    assert drift(fp.histogram([250] * 10 + [np.nan], bins=few, nan_policy="count"), few) > 1
+
+
+@pytest.mark.parametrize("values", [[0.1], [0.1, 0.2, 0.3]])
+def test_another_float_type_is_no_drift(rng, values):
+    x = rng.choice(values, 1000)
+    for first, second in ((x, np.float32(x)), (np.float32(x), x), (x, np.float16(x))):
+        reference = fp.histogram(first, strategy="quantile")
+        assert drift(fp.histogram(second, bins=reference), reference) == 0
+
+
+def test_proportions_are_noticed_when_rounded_fine_or_in_a_later_row():
+    fine = np.full(50_000, 2e-5)
+    for p, q, pseudocount in (
+        ([0.17] * 6, [26, 26, 13, 13, 12, 12], 0.5),
+        (fine, fine, 1e-4),
+        ([[70, 30], [0.7, 0.3]], [40, 60], 0.5),
+    ):
+        with pytest.raises(ValueError, match="would swamp"):
+            fp.population_stability_index(p, q, pseudocount=pseudocount)

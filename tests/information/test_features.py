@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastprml as fp
-from fastprml.information import _column_rule
 from tests.awkward import LAYOUTS
 from tests.information.common import TYPES, seeds
 from tests.information.reference import column_information
@@ -111,7 +110,6 @@ def test_few_means_at_most_bins_or_64(spacing):
         x = np.arange(values).repeat(2)
         entropy = plain_matrix(x[:, None] * spacing, bins=bins)[0, 0]
         assert (entropy == pytest.approx(np.log(values))) == labels
-        assert _column_rule.is_labels(numeric=True, distinct=values, bins=bins) == labels
 
 
 def test_target_of_many_whole_numbers_is_ambiguous(rng):

@@ -28,14 +28,14 @@ BAD_SOFTMAX_ARGUMENTS = [
     ({"labels": np.ma.array([0, 1], mask=[0, 1])}, r"labels\[1\] is nan"),
     ({"labels": [[0], [1]]}, r"labels has shape \(2, 1\)"),
     ({"labels": [0]}, r"labels has shape \(1,\)"),
-    ({"labels": [[1, 0, 0], [0.5, 0.499, 0]]}, r"labels\[1, :\] sums to 0.999"),
+    ({"labels": [[1, 0, 0], [0.5, 0.48, 0]]}, r"labels\[1\] sums to 0.98"),
     ({"labels": [[1, 0, 0], [1.5, -0.5, 0]]}, r"labels\[1, 1\] is -0.5"),
     ({"labels": [[1, 0, NAN], [1, 0, 0]]}, r"labels\[0, 2\] is nan"),
     ({"labels": P, "ignore_index": 0}, "ignore_index is 0"),
     ({"sample_weight": [1, -1]}, r"sample_weight\[1\] is -1"),
     ({"sample_weight": [np.inf, 1]}, r"sample_weight\[0\] is inf"),
     ({"sample_weight": [1, NAN], "reduction": "sum"}, r"sample_weight\[1\] is nan"),
-    ({"sample_weight": [[1], [1]]}, r"sample_weight has shape \(2, 1\)"),
+    ({"sample_weight": [[1, 1], [1, 1]]}, r"sample_weight has shape \(2, 2\)"),
     ({"sample_weight": [1]}, r"sample_weight has shape \(1,\)"),
     ({"class_weight": [1, 1]}, r"class_weight has shape \(2,\)"),
     ({"class_weight": [1, -2, 1]}, r"class_weight\[1\] is -2"),
@@ -92,7 +92,7 @@ def test_sigmoid_loss_names_the_bad_argument(isa, arguments, message):
         (fp.categorical_cross_entropy, ([[0, 1, 0], [1, 0, 0]], P), "swapped"),
         (fp.categorical_cross_entropy, ([1, 0], P), "first"),
         (fp.categorical_cross_entropy, (Z, [0, 1]), r"probabilities\[0, 2\] is 2.0.*logits"),
-        (fp.categorical_cross_entropy, (P / 2, [0, 1]), r"probabilities\[0, :\] sums to 0.5"),
+        (fp.categorical_cross_entropy, (P / 2, [0, 1]), r"probabilities\[0\] sums to 0.5"),
         (fp.categorical_cross_entropy, (P, [0, 3]), r"labels\[1\] is 3.*sample_weight"),
         (fp.softmax_cross_entropy_grad_hess, (Z, [0.0, 3.0]), r"labels\[1\] is 3.0"),
         (fp.softmax_kl_divergence, (Z, Z[0]), "q_logits has shape"),
@@ -111,7 +111,7 @@ def test_other_errors(function, arguments, message):
     [
         ({"logits": Z + 0j}, "logits"),
         ({"labels": ["cat", "dog"]}, "labels"),
-        ({"class_weight": {0: 1}}, "class_weight"),
+        ({"class_weight": {1, 2, 3}}, "class_weight"),
         ({"ignore_index": 0.5}, "ignore_index"),
         ({"out": Z.astype(np.float32)}, "out"),
     ],
@@ -218,9 +218,9 @@ def test_agrees_with_pytorch_on_tensors(rng):
     theirs = torch.nn.functional.cross_entropy(z, labels, weights, **options)
     theirs.backward()
     loss, grad = fp.softmax_cross_entropy_and_grad(
-        z, labels, axis=1, class_weight=weights, **options
+        z.detach(), labels, axis=1, class_weight=weights, **options
     )
     assert loss == pytest.approx(theirs.item(), 1e-13)
     np.testing.assert_allclose(grad, z.grad, atol=1e-15)
-    half = z.bfloat16()
+    half = z.detach().bfloat16()
     np.testing.assert_array_equal(fp.softmax(half), fp.softmax(half.float()))

@@ -275,3 +275,8 @@ def test_logits_whose_difference_overflows(dtype, padding):
     assert fp.log_softmax(z, temperature=4)[0, 1] == pytest.approx(-big / 2, rel=1e-5)
     assert fp.softmax_kl_divergence(z, z)[0] == 0
     assert fp.softmax_kl_divergence(0 * z, z)[0] == pytest.approx(big / z.size * 2, rel=1e-5)
+
+
+def test_a_weighted_sum_that_overflows_is_no_mean():
+    with pytest.raises(ValueError, match="Rescale sample_weight"):
+        fp.sigmoid_cross_entropy([1e300], [0], sample_weight=[1e20])

@@ -132,7 +132,7 @@ def test_special_values_and_errors_in_a_row_of_pieces():
     assert not grad.any()
     with pytest.raises(ValueError, match=r"labels\[3\] is 600000"):
         fp.softmax_cross_entropy(z, [0, 0, 0, 600_000])
-    with pytest.raises(ValueError, match=r"labels\[0, :\] sums to 0"):
+    with pytest.raises(ValueError, match=r"labels\[0\] sums to 0"):
         fp.softmax_cross_entropy(z, np.zeros_like(z))
 
 

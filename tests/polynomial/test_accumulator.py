@@ -70,7 +70,7 @@ def test_datetimes_of_different_resolutions(rng):
     fit, whole = sum(parts).fit(), fp.fit_polynomial(days, y, 3)
     np.testing.assert_allclose(fit(days), whole(days), atol=1e-12)
     np.testing.assert_allclose(fit.coefficients, whole.coefficients, rtol=1e-10)
-    with pytest.raises(TypeError, match="Pass datetimes"):
+    with pytest.raises(TypeError, match="Pass naive datetimes"):
         parts[0].add([1.0], [1.0])
 
 

@@ -118,7 +118,7 @@ def test_an_omitted_row_may_lack_its_sigma():
         ([[1, 2], [3, 4]], [1, 2], 1, {}, ValueError, "fit_multivariate_polynomial"),
         (1, 1, 0, {}, ValueError, r"y has shape \(\)"),
         ([1, 2], [1j, 2], 1, {}, TypeError, "complex"),
-        (["a", "b"], [1, 2], 1, {}, TypeError, "not real numbers"),
+        (["a", "b"], [1, 2], 1, {}, TypeError, "not a real number"),
         (np.array([1, 2], "m8[M]"), [1, 2], 1, {}, TypeError, "no number of days"),
     ],
 )
@@ -158,13 +158,15 @@ def test_datetimes_count_in_days(rng, form):
     fit, exact = fp.fit_polynomial(TIMES[form], y, 3), Exact(DAYS.astype(int), y, 3)
     np.testing.assert_allclose(fit.coefficients, exact.coefficients, rtol=1e-12)
     np.testing.assert_allclose(fit.standard_errors, exact.standard_errors, rtol=1e-12)
-    for other in TIMES.values():
-        np.testing.assert_allclose(fit(other), exact(DAYS.astype(int)), atol=1e-13)
+    zoned = {"zoned", "timestamps"}
+    for other in zoned if form in zoned else TIMES.keys() - zoned:
+        np.testing.assert_allclose(fit(TIMES[other]), exact(DAYS.astype(int)), atol=1e-13)
     np.testing.assert_allclose(
-        fit.derivative(DAYS), fit.to_numpy().deriv()(DAYS.astype(int)), atol=1e-11
+        fit.derivative(TIMES[form]), fit.to_numpy().deriv()(DAYS.astype(int)), atol=1e-11
     )
-    assert fit(datetime.datetime(2024, 3, 1, 12)) == pytest.approx(exact([19783.5])[0], abs=1e-13)
-    with pytest.raises(TypeError, match="Pass datetimes"):
+    noon = datetime.datetime(2024, 3, 1, 12, tzinfo=datetime.UTC if form in zoned else None)
+    assert fit(noon) == pytest.approx(exact([19783.5])[0], abs=1e-13)
+    with pytest.raises(TypeError, match="x holds numbers"):
         fit(19783.5)
 
 

@@ -108,8 +108,9 @@ def test_data_frames_keep_their_names(rng):
     frame = pd.DataFrame(rng.random((20, 2)), columns=["heat", "time"])
     fit = pickle.loads(pickle.dumps(fp.fit_multivariate_polynomial(frame, rng.random(20), 2)))
     assert "heat time" in repr(fit)
-    with pytest.raises(ValueError, match="in that order"):
-        fit(frame[["time", "heat"]])
+    assert fit(frame[["time", "heat"]]).tolist() == fit(frame).tolist()
+    with pytest.raises(ValueError, match="'heat', which X lacks"):
+        fit(frame.rename(columns={"heat": "cold"}))
 
 
 @pytest.mark.process
@@ -234,16 +235,14 @@ def test_an_undetermined_series_gets_nan(path, rng, rows):
     assert_accurate(fit, Exact(x, y[:, 1], 1, powers=fit.powers), (1,))
 
 
-def test_a_series_has_its_labels_checked(rng):
+def test_a_series_has_its_labels_matched(rng):
     frame = pd.DataFrame(rng.random((20, 2)), columns=["a", "b"])
     fit = fp.fit_multivariate_polynomial(frame, rng.random(20), 2)
     assert fit(pd.Series({"a": 0.0, "b": 1.0})) == fit(pd.Series([0.0, 1.0])) == fit([0.0, 1.0])
     for method in (fit, fit.derivative, fit.confidence_interval):
-        with pytest.raises(ValueError, match=r"labels \['b', 'a'\].*in that order"):
-            method(pd.Series({"b": 1.0, "a": 0.0}))
+        np.testing.assert_array_equal(method(pd.Series({"b": 1.0, "a": 0.0})), method([0.0, 1.0]))
     numbered = fp.fit_multivariate_polynomial(pd.DataFrame(frame.to_numpy()), rng.random(20), 1)
-    with pytest.raises(ValueError, match="in that order"):
-        numbered(pd.Series([0.0, 1.0])[::-1])
+    assert numbered(pd.Series([0.0, 1.0])[::-1]) == numbered([0.0, 1.0])
 
 
 def test_a_large_factor_is_made_in_pieces(monkeypatch, rng):

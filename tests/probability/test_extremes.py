@@ -83,16 +83,16 @@ def test_a_negative_entry_is_found_in_the_pass_that_sums_it(isa, shape, layout, 
             function(joint, columns[:, index[1]])
 
 
-@pytest.mark.parametrize("excess", np.linspace(0.9e-4, 1.2e-4, 31))
+@pytest.mark.parametrize("excess", np.linspace(0.009, 0.012, 31))
 def test_a_row_at_the_tolerance_is_used_or_refused(isa, excess):
     row = np.full(333, (1 + excess) / 333, np.float32)
     row[7] += 1e-8
     try:
         assert fp.decide([row, row]).tolist() == [7, 7]
     except ValueError:
-        assert wide(row).sum() - 1 > 1e-4
+        assert wide(row).sum() - 1 > 0.01
     else:
-        assert excess < 1.1e-4
+        assert excess < 0.011
 
 
 @pytest.mark.parametrize(

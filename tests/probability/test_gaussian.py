@@ -202,7 +202,7 @@ def test_dependent_columns_are_refused_however_they_round(seed):
         (lambda: fp.Gaussian.fit([1e200, -1e200]), "overflows"),
         (lambda: fp.Gaussian.fit([1, 2, None]), r"samples\[2\] is nan"),
         (lambda: fp.Gaussian.fit([1, 2], sample_weight=[1, -1]), r"sample_weight\[1\] is -1"),
-        (lambda: fp.Gaussian.fit([1, 2], sample_weight=[0, 0]), "all 0"),
+        (lambda: fp.Gaussian.fit([1, 2], sample_weight=[0, 0]), "all zero"),
         (lambda: fp.Gaussian.fit([1, 2], sample_weight=[1]), "sample_weight has shape"),
     ],
 )
@@ -215,3 +215,14 @@ def test_errors_name_the_cause(call, message):
 def test_exactly_one_form_of_the_spread(arguments):
     with pytest.raises(TypeError, match="exactly one"):
         fp.Gaussian(0, **arguments)
+
+
+def test_rank_and_symmetry_follow_each_columns_precision(rng):
+    assert fp.Gaussian([0, 0], covariance=np.float16([[1, 0.99], [0.99, 1]])).entropy() < 1
+    with pytest.raises(ValueError, match="symmetric"):
+        fp.Gaussian([0, 0], covariance=np.float16([[1, 0.1], [0, 1]]))
+    a, b, c = rng.normal(size=(3, 1000))
+    samples = np.float32(np.c_[a, a + 1e-3 * b, 45 + 1e-3 * c])
+    assert fp.Gaussian.fit(samples).entropy() == pytest.approx(
+        fp.Gaussian.fit(samples.astype(float)).entropy()
+    )

@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import fastprml as fp
-from fastprml._arrays import Array, as_numbers
-from fastprml._checks import CountingNanPolicy
-from fastprml.dask._tree import aligned, reduce_chunks
+from fastprml._arrays import Array
+from fastprml._input.options import CountingNanPolicy
+from fastprml._input.weights import as_weights
+from fastprml.dask._chunks import in_chunks
+from fastprml.dask._tree import reduce_chunks
 from fastprml.information._bin_options import Outside, read_bins, read_ranges
-from fastprml.information._counting import argument_names
+from fastprml.information._bin_times import as_samples
+from fastprml.information._counting import argument_names, common_shape
 
 
 def histogram(
@@ -47,7 +50,7 @@ def histogram(
         if any(isinstance(choice, int) and limits is None for choice, limits in pairs):
             find = functools.partial(_extreme_rows, complete=nan_policy != "count")
             witnesses = reduce_chunks(
-                find, arrays, "histogram-range", lambda a, b: find(*map(np.append, a, b), None)
+                find, arrays, "histogram-range", lambda a, b: find(*map(_joined, a, b), None)
             )
     try:
         template = fp.histogram(
@@ -68,20 +71,30 @@ def histogram(
 
 def _extreme_rows(*chunks: Any, complete: bool) -> list[Array]:
     """A few rows from which `fp.histogram` takes the same edges as from all of them."""
-    columns = [as_numbers(chunk, "samples").ravel() for chunk in chunks[:-1]]
-    tests = [(column == column) | (not complete) for column in columns]
-    if chunks[-1] is not None:
-        tests.append(as_numbers(chunks[-1], "sample_weight").ravel() != 0)
-    if not (present := np.logical_and.reduce(tests)).all():
-        columns = [column[present] for column in columns]
+    held = [as_samples(chunk, "samples") for chunk in chunks[:-1]]
+    weights = as_weights(chunks[-1], common_shape([column.values for column in held], "samples"))
+    columns = [column.flat() for column in held]
+    known = [(values == values) & (gaps is None or ~gaps) for values, gaps, _ in columns]
+    present = np.logical_and.reduce(known) if complete else True
+    present = present if weights is None else present & (weights.reshape(-1) != 0)
     rows: list[Any] = []
-    for column in columns:
-        if not (column == column).any():
-            continue
-        rows += [np.nanargmin(column), np.nanargmax(column)]
-        if np.isinf(column[rows[-2:]]).any() and len(finite := np.flatnonzero(np.isfinite(column))):
-            rows += [finite[column[finite].argmin()], finite[column[finite].argmax()]]
-    return [column[rows] for column in columns]
+    for (values, *_), own in zip(columns, known, strict=True):
+        for chosen in (own & present, own & present & np.isfinite(values)):
+            some = values if chosen.all() else values[chosen]
+            found = np.array([some.argmin(), some.argmax()] if len(some) else [], np.intp)
+            rows += (found if some is values else np.flatnonzero(chosen)[found]).tolist()
+            if np.isfinite(some[found]).all():
+                break
+    return [
+        np.ma.array(c.values[rows], mask=~own[rows]) for c, own in zip(columns, known, strict=True)
+    ]
+
+
+def _joined(first: Array, second: Array) -> Array:
+    if not (len(first) and len(second)):
+        return first if len(first) else second
+    both: Array = np.ma.concatenate([first, second])  # type: ignore[no-untyped-call]
+    return both.view(first.dtype) if both.dtype == first.dtype else both  # with its clock
 
 
 def contingency(
@@ -113,4 +126,4 @@ def _with_weights(name: str, arrays: tuple[Any, ...], sample_weight: Any) -> lis
     if not arrays:
         raise TypeError(f"No {name} were given. Pass one array for each dimension.")
     named = dict(zip(argument_names(name, arrays), arrays, strict=True))
-    return aligned(named | {"sample_weight": sample_weight})
+    return in_chunks(named | {"sample_weight": sample_weight})

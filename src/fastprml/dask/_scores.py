@@ -1,18 +1,26 @@
 """Each column's mutual information with a target, from one contingency table per column."""
 
-import itertools
 import math
-from collections.abc import Iterator, Mapping
+import operator
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from dask.base import is_dask_collection
 from numpy.typing import ArrayLike
 
 import fastprml as fp
 from fastprml._arrays import FLOAT64, Array
-from fastprml._checks import CountingNanPolicy, check_choice, nats_per_unit
-from fastprml.dask._tree import aligned, reduce_chunks
+from fastprml._input.axes import check_rows
+from fastprml._input.containers import Column, column_names, if_any
+from fastprml._input.labels import as_labels, factorize
+from fastprml._input.options import CountingNanPolicy, check_choice, nats_per_unit
+from fastprml._input.tables import Frame, column_name, label_scores
+from fastprml._input.weights import as_weights
+from fastprml.dask._chunks import chunkable, in_chunks, shape_of
+from fastprml.dask._tree import reduce_chunks
 from fastprml.information import _column_rule as rule
+from fastprml.information._bin_times import as_grid, as_samples, on_ticks
 from fastprml.information._binning import given_edges
 from fastprml.information._cells import stored_counts
 from fastprml.information._chance import Order, gain
@@ -27,26 +35,30 @@ class _Reading(NamedTuple):
     named: bool  # as labels, however many values it has
     way_out: str
 
-    def labels(self, column: Array) -> Array:
-        if column.dtype.kind != "f" and self.edges is None:
+    def labels(self, column: Column) -> Any:
+        if self.edges is None and (
+            column.categories is not None or column.values.dtype.kind not in "fVO"
+        ):
             return column
-        values = np.ma.filled(column.astype(FLOAT64), np.nan) + 0.0  # which turns -0.0 into 0.0
-        if self.edges is None:  # whole numbers in the order of the values
-            bits = values.view(np.int64)
-            codes = np.where(bits < 0, -(bits & np.iinfo(np.int64).max), bits)
-        else:
-            codes = np.digitize(values, self.edges[1:-1])
-        gaps = np.isnan(values)
-        return np.ma.array(codes, mask=gaps) if gaps.any() else codes
+        if self.edges is None:  # as categories, which may be fractions
+            codes, levels = factorize(column, self.name)
+            return Column(codes, None, levels)
+        values, gaps, _ = on_ticks(as_samples(column, self.name), self.name, self.edges.dtype)
+        gaps = (values != values) | (gaps is not None and gaps)
+        return Column(np.digitize(values.astype(FLOAT64), as_grid(self.edges)[1:-1]), if_any(gaps))
 
-    def order(self, levels: Array) -> Order:
-        ordered = not self.named and self.edges is None
-        return Order(len(levels) if ordered and levels.dtype.kind not in "OSUT" else 0)
+    def is_ordered(self, levels: Array, categorical: bool) -> bool:
+        return (
+            not (self.named or categorical)
+            and self.edges is None
+            and levels.dtype.kind not in "OSUT"
+        )
 
-    def check(self, levels: Array) -> None:
-        numeric = levels.dtype.kind not in "OSUT"
-        named = self.named or self.edges is not None
-        if not rule.is_labels(numeric=numeric, distinct=len(levels), bins=None, named=named):
+    def order(self, levels: Array, categorical: bool) -> Order:
+        return Order(len(levels) * self.is_ordered(levels, categorical))
+
+    def check(self, levels: Array, categorical: bool) -> None:
+        if self.is_ordered(levels, categorical) and len(levels) > rule.FEW_VALUES:
             raise ValueError(
                 f"{self.name} holds over {rule.FEW_VALUES} different numbers, and quantiles cannot "
                 f"be found chunk by chunk. {self.way_out}"
@@ -54,7 +66,7 @@ class _Reading(NamedTuple):
 
 
 def mutual_information_scores(
-    X: ArrayLike,
+    X: Any,
     y: ArrayLike,
     *,
     bins: Any = None,
@@ -64,7 +76,7 @@ def mutual_information_scores(
     nan_policy: CountingNanPolicy = "raise",
     correction: Correction = "chance",
     base: float | None = None,
-) -> Array:
+) -> Any:
     """``I[X[:, j]; y]`` for each column of ``X``, of shape (n, d), in one pass.
 
     Columns with few distinct values are labels, as in `fastprml.mutual_information_scores`. The
@@ -73,8 +85,8 @@ def mutual_information_scores(
     Parameters
     ----------
     bins : array of edges, or a list or dict of them, optional
-        The edges for every column, or for each by position (None leaves a column as labels). A
-        `Histogram` stands for its edges.
+        The edges for every column, or for each by name or position (None leaves a column as
+        labels). A `Histogram` stands for its edges.
     target : "labels" or array of edges, optional
         How to read a ``y`` with many values.
     categorical, sample_weight, nan_policy, correction, base
@@ -92,54 +104,57 @@ def mutual_information_scores(
     """
     unit = nats_per_unit(base)
     check_correction(correction)
-    if np.ndim(X) != 2:
-        raise ValueError(
-            f"X has shape {np.shape(X)}. Pass rows of samples and columns of features."
-        )
-    arrays = aligned({"X": X, "y": y, "sample_weight": sample_weight}, whole={"X": 1})
-    width = np.shape(X)[1]
-    named = rule.categorical_columns(categorical, width)
+    if len(shape := shape_of(chunkable(X, "X"))) != 2:
+        raise ValueError(f"X has shape {shape}. Pass rows of samples and columns of features.")
+    arrays = in_chunks({"X": X, "y": y, "sample_weight": sample_weight}, whole={"X": 1})
+    width, names = shape[1], column_names(X)
+    named = rule.categorical_columns(categorical, width, names)
     way_out = "Give its edges in bins, or name it in categorical."
     columns = [
-        _Reading(f"X[:, {j}]", _edges(edges, f"bins[{j}]"), j in named, way_out)
-        for j, edges in enumerate(_per_column(bins, width))
+        _Reading(column_name(names, j), _edges(edges, f"bins[{j}]"), j in named, way_out)
+        for j, edges in enumerate(_per_column(bins, width, names))
     ]
-    if as_labels := isinstance(target, str):
+    if is_labels := isinstance(target, str):
         check_choice(target, "target", ("labels",))
     way_out = 'Pass its edges as target, or target="labels".'
-    goal = _Reading("y", None if as_labels else _edges(target, "target"), as_labels, way_out)
+    goal = _Reading("y", None if is_labels else _edges(target, "target"), is_labels, way_out)
 
-    def checked(column: _Reading, table: fp.Contingency) -> fp.Contingency:
-        column.check(table._sorted[0][0])
-        goal.check(table._sorted[0][1])
-        return table
+    def checked(part: _Part) -> _Part:
+        for column, table, own in zip(columns, part.tables, part.categorical, strict=False):
+            column.check(table._sorted[0][0], own)
+            goal.check(table._sorted[0][1], part.categorical[-1])
+        return part
 
-    def tabulate(X: Array, labels: Array, weights: Array | None) -> Iterator[fp.Contingency]:
-        for column, values in zip(columns, X.T, strict=True):
-            try:
-                table = fp.contingency(
-                    column.labels(values), labels, sample_weight=weights, nan_policy=nan_policy
-                )
-            except ValueError as error:
-                raise ValueError(f"with {column.name} and y as labels, {error}") from error
-            yield checked(column, table)
+    def tabulate(column: _Reading, values: Column, labels: Any, weights: Any) -> fp.Contingency:
+        try:
+            return fp.contingency(
+                column.labels(values), labels, sample_weight=weights, nan_policy=nan_policy
+            )
+        except ValueError as error:
+            raise ValueError(f"with {column.name} and y as labels, {error}") from error
 
-    def count(X: Array, y: Array, weights: Array | None) -> _Part:
-        labels, masses = goal.labels(y), np.ones(len(y)) if weights is None else weights
-        tables = list(tabulate(X, labels, weights))
-        if weights is not None and correction == "chance":
-            tables += tabulate(X, labels, weights != 0)
-        sums = [np.count_nonzero(masses), masses.sum(dtype=FLOAT64)]
-        return _Part(
-            tables, np.array(sums), float(np.hypot.reduce(masses, dtype=FLOAT64, initial=0))
-        )
+    def count(X: Any, y: Any, sample_weight: Any) -> _Part:
+        check_rows(("X", "y", "sample_weight"), X, y, sample_weight)
+        held = [*map(Frame(X, empty=True).column, range(width)), as_labels(y, "y")]
+        labels, weights = goal.labels(held[-1]), as_weights(sample_weight, held[-1].values.shape)
+        tables = [
+            tabulate(column, values, labels, own)
+            for own in (
+                [weights] if weights is None or correction != "chance" else [weights, weights != 0]
+            )
+            for column, values in zip(columns, held, strict=False)
+        ]
+        masses = np.ones(len(labels.values)) if weights is None else weights
+        sums = np.array([np.count_nonzero(masses), masses.sum(dtype=FLOAT64)])
+        norm = float(np.hypot.reduce(masses, dtype=FLOAT64, initial=0))
+        return checked(_Part(tables, [c.categories is not None for c in held], sums, norm))
 
     def merge(first: _Part, second: _Part) -> _Part:
-        pairs = zip(itertools.cycle(columns), first.tables, second.tables)
-        tables = [checked(column, a + b) for column, a, b in pairs]
-        return _Part(tables, first.sums + second.sums, math.hypot(first.norm, second.norm))
+        tables = list(map(operator.add, first.tables, second.tables))
+        sums, norm = first.sums + second.sums, math.hypot(first.norm, second.norm)
+        return checked(_Part(tables, first.categorical, sums, norm))
 
-    tables, (rows, mass), norm = reduce_chunks(count, arrays, "mutual-information", merge)
+    tables, coded, (rows, mass), norm = reduce_chunks(count, arrays, "mutual-information", merge)
 
     def score(j: int) -> float:
         table = tables[j]
@@ -148,7 +163,7 @@ def mutual_information_scores(
         if correction != "chance":
             return float(fp.mutual_information(table, correction=correction))
         (x_levels, y_levels), masses = table._sorted
-        orders = columns[j].order(x_levels), goal.order(y_levels)
+        orders = columns[j].order(x_levels, coded[j]), goal.order(y_levels, coded[-1])
         if sample_weight is None:
             found = gain(masses, orders)
         else:
@@ -156,22 +171,27 @@ def mutual_information_scores(
             found = gain(counts, orders, masses, rows * (norm / mass) ** 2)
         return found.nats * float(stored_counts(masses).sum() / mass)
 
-    return np.array([score(j) / unit for j in range(width)])
+    scores = np.array([score(j) / unit for j in range(width)])
+    return label_scores(X._meta, scores) if is_dask_collection(X) else scores
 
 
 class _Part(NamedTuple):
     """Of some rows."""
 
     tables: list[fp.Contingency]  # for each column; with weights, then those of the counts of rows
+    categorical: list[bool]  # for each column, and then y
     sums: Array  # the rows, and their weights
     norm: float  # of the weights
 
 
-def _per_column(bins: Any, width: int) -> list[Any]:
+def _per_column(bins: Any, width: int, names: list[Any] | None) -> list[Any]:
     if isinstance(bins, Mapping):
-        if strays := set(bins) - set(range(width)):
-            raise ValueError(f"bins has the keys {strays}. Use column positions below {width}.")
-        return [bins.get(j) for j in range(width)]
+        keys = names if names and set(bins) <= set(names) else range(width)
+        if strays := set(bins) - set(keys):
+            raise ValueError(
+                f"bins has the keys {strays}. Use column names, or positions below {width}."
+            )
+        return [bins.get(key) for key in keys]
     if bins is None or isinstance(bins, fp.Histogram):
         return [bins] * width
     if not np.iterable(bins):

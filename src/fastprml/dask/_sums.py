@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 
 import fastprml as fp
 from fastprml._arrays import Array
-from fastprml._checks import NanPolicy, check_axis, check_choice
-from fastprml.dask._tree import aligned, on_chunks, reduce_chunks
+from fastprml._input.axes import Axis, check_axis, per_class
+from fastprml._input.options import NanPolicy, check_choice
+from fastprml.dask._chunks import chunkable, in_chunks, shape_of
+from fastprml.dask._tree import on_chunks, reduce_chunks
 from fastprml.losses._categorical import loss_and_divisor
 from fastprml.losses._results import REDUCTIONS, FloatOrArray, Reduction, reduced
 
@@ -43,7 +45,7 @@ def fit_polynomial(
         sums.add(x, y, weights, nan_policy=nan_policy)
         return sums
 
-    arrays = aligned({"x": x, "y": y, "sample_weight": sample_weight}, axes=1)
+    arrays = in_chunks({"x": x, "y": y, "sample_weight": sample_weight}, axes=1)
     return reduce_chunks(accumulate, arrays, "fit-polynomial").fit(ridge=ridge)
 
 
@@ -51,7 +53,7 @@ def softmax_cross_entropy(
     logits: ArrayLike,
     labels: ArrayLike,
     *,
-    axis: int = -1,
+    axis: Axis = -1,
     sample_weight: ArrayLike | None = None,
     class_weight: ArrayLike | None = None,
     ignore_index: int | None = None,
@@ -73,15 +75,20 @@ def softmax_cross_entropy(
     0.6931
     """
     check_choice(reduction, "reduction", REDUCTIONS)
-    axis = check_axis(axis, np.broadcast_to(0, np.shape(logits)), "logits")
+    shape = shape_of(chunkable(logits, "logits"))
+    axis = check_axis(axis, np.empty((0,) * len(shape)), "logits", logits)
+    if class_weight is not None:
+        class_weight = per_class(class_weight, "class_weight", logits, "logits", shape[axis], axis)
     options: dict[str, Any] = {
-        "class_weight": None if class_weight is None else np.asarray(class_weight),
+        "class_weight": class_weight,
         "ignore_index": ignore_index,
         "label_smoothing": label_smoothing,
         "temperature": temperature,
     }
-    with_classes = ["logits", "labels"] if np.ndim(labels) == np.ndim(logits) else ["logits"]
-    arrays = aligned(
+    with_classes = ["logits", "labels"][
+        : 1 + (len(shape_of(chunkable(labels, "labels"))) == len(shape))
+    ]
+    arrays = in_chunks(
         {"logits": logits, "labels": labels, "sample_weight": sample_weight},
         whole=dict.fromkeys(with_classes, axis),
     )
@@ -94,7 +101,6 @@ def softmax_cross_entropy(
 
     if reduction == "none":
         grid = on_chunks(each_row, arrays, "cross-entropy")
-        grid = grid.reshape(grid.shape[: np.ndim(logits) - 1])
         (blocks,) = compute(grid.tolist())
         return np.block(blocks) if grid.ndim else blocks
     total, divisor = reduce_chunks(summed, arrays, "cross-entropy").tolist()

@@ -8,17 +8,13 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, DType, as_numbers
-from fastprml._checks import whole_number
+from fastprml._arrays import FLOAT64, Array, DType
+from fastprml._input.axes import as_targets, check_rows
+from fastprml._input.distributions import SUM_TOLERANCE, refuse_rows
+from fastprml._input.options import whole_number
+from fastprml._input.refusal import first_where, is_not_index, is_not_probability, refuse, subscript
 from fastprml.probability._blocks import DISTRIBUTIONS, over_rows, working_type
-from fastprml.probability._validation import (
-    class_table,
-    explain_rows,
-    first_where,
-    refuse,
-    subscript,
-    sum_tolerance,
-)
+from fastprml.probability._validation import class_table
 
 GapSums = tuple[float, float, float]
 
@@ -49,7 +45,7 @@ class ReliabilityCurve(NamedTuple):
 
 
 def reliability_curve(
-    probabilities: ArrayLike, labels: ArrayLike, *, bins: int = 15
+    probabilities: ArrayLike, labels: ArrayLike, *, bins: int = 15, classes: ArrayLike | None = None
 ) -> ReliabilityCurve:
     """The mean confidence and the accuracy of the predictions in each bin of confidence.
 
@@ -62,6 +58,9 @@ def reliability_curve(
         Class indices, or a distribution for each row.
     bins : int
         Bin ``b`` holds the confidences in ``(b / bins, (b + 1) / bins]``, and the first also 0.
+    classes : sequence, optional
+        The class of each column, or of 0 and 1, so that ``labels`` may be of any type. A frame's
+        columns serve too.
 
     Returns
     -------
@@ -74,17 +73,19 @@ def reliability_curve(
     ReliabilityCurve(confidence=array([  nan, 0.875]), accuracy=array([nan, 0.5]),
                      counts=array([0, 2]))
     """
-    sums = _tally(probabilities, labels, bins)
+    sums = _tally(probabilities, labels, bins, classes)
     means = sums[:2] / np.where(sums[2], sums[2], np.nan)
     return ReliabilityCurve(means[0], means[1], sums[2].astype(np.int64))
 
 
-def calibration_error(probabilities: ArrayLike, labels: ArrayLike, *, bins: int = 15) -> float:
+def calibration_error(
+    probabilities: ArrayLike, labels: ArrayLike, *, bins: int = 15, classes: ArrayLike | None = None
+) -> float:
     """The expected calibration error: ``Σ_b (n_b / N) |accuracy_b − confidence_b|``.
 
     Parameters
     ----------
-    probabilities, labels, bins
+    probabilities, labels, bins, classes
         As for `reliability_curve`.
 
     Returns
@@ -96,12 +97,14 @@ def calibration_error(probabilities: ArrayLike, labels: ArrayLike, *, bins: int 
     >>> fp.calibration_error([[0.25, 0.75], [0.25, 0.75]], [1, 0])
     0.25
     """
-    sums = _tally(probabilities, labels, bins)
+    sums = _tally(probabilities, labels, bins, classes)
     confidence, hits, counts = sums.tolist()
     return math.fsum(map(abs, map(operator.sub, confidence, hits))) / math.fsum(counts)
 
 
-def fit_temperature(logits: ArrayLike, labels: ArrayLike) -> float:
+def fit_temperature(
+    logits: ArrayLike, labels: ArrayLike, *, classes: ArrayLike | None = None
+) -> float:
     """The ``T > 0`` that minimises the cross-entropy of ``softmax(logits / T)``.
 
     Parameters
@@ -110,6 +113,8 @@ def fit_temperature(logits: ArrayLike, labels: ArrayLike) -> float:
         For held-out samples. A 1-D array holds the log-odds of class 1 of two.
     labels : array of shape (...), or that of ``logits``
         Class indices, or a distribution for each row.
+    classes : sequence, optional
+        As for `reliability_curve`.
 
     Returns
     -------
@@ -124,7 +129,7 @@ def fit_temperature(logits: ArrayLike, labels: ArrayLike) -> float:
     3.0
     """
     table = class_table(logits, "logits")
-    truth, tolerance = _labels(labels, table, "logits")
+    truth, tolerance = _labels(labels, logits, table, "logits", classes)
     own_type = _working_type(table, truth)
 
     def block_sums(rows: Array, targets: Array, beta: float, dtype: DType) -> GapSums | None:
@@ -133,7 +138,7 @@ def fit_temperature(logits: ArrayLike, labels: ArrayLike) -> float:
             return kernel(rows, targets, tolerance, beta)
         odds, hits = np.asarray(rows, dtype), np.asarray(targets, dtype)
         rows = np.array([np.minimum(-odds, 0), np.minimum(odds, 0)]).T
-        return kernel(rows, np.array([1 - hits, hits]).T, 1e-4, beta)
+        return kernel(rows, np.array([1 - hits, hits]).T, SUM_TOLERANCE, beta)
 
     def gap_sums(beta: float, dtype: DType = own_type) -> GapSums:
         if dtype is not FLOAT64 and not 1e-9 < beta < 1e9:
@@ -196,15 +201,18 @@ def _inverse_temperature(gap_sums: Callable[[float], GapSums], last_step: float)
                 raise ValueError("The temperature of logits is beyond float64. Rescale them.")
 
 
-def _labels(labels: ArrayLike, table: Array, name: str) -> tuple[Array, float]:
+def _labels(
+    labels: ArrayLike, given: ArrayLike, table: Array, name: str, classes: ArrayLike | None
+) -> tuple[Array, float]:
     """The labels, and the tolerance of their rows' sums: 0 where they have no rows."""
-    truth = as_numbers(labels, "labels")
+    check_rows((name, "labels"), given, labels)
+    truth = as_targets(labels, given, name, table.shape, max(table.ndim - 1, 1), classes)
     if not table.size:
         raise ValueError(f"{name} has shape {table.shape}. Pass at least one sample.")
     if table.ndim > 1 and table.shape[-1] == 1:
         raise ValueError(f"{name} has shape {table.shape}. For two classes, drop the last axis.")
     if truth.shape == table.shape:
-        return truth, sum_tolerance(truth) if table.ndim > 1 else 0.0
+        return truth, SUM_TOLERANCE if table.ndim > 1 else 0.0
     if truth.shape != table.shape[:-1] or table.ndim == 1:
         raise ValueError(
             f"labels has shape {truth.shape} and {name} has shape {table.shape}. Pass a class "
@@ -220,15 +228,17 @@ def _working_type(table: Array, truth: Array) -> DType:
     return working_type(table if table.ndim > 1 else table[:1])
 
 
-def _tally(probabilities: ArrayLike, labels: ArrayLike, bins: int) -> Array:
+def _tally(
+    probabilities: ArrayLike, labels: ArrayLike, bins: int, classes: ArrayLike | None
+) -> Array:
     """The sums of confidence, of hits and of ones in each bin."""
     table = class_table(probabilities, "probabilities")
-    truth, label_tolerance = _labels(labels, table, "probabilities")
+    truth, label_tolerance = _labels(labels, probabilities, table, "probabilities", classes)
     bins = whole_number(bins, "bins", 1)
     if bins > _MOST_BINS:
         raise ValueError(f"bins is {bins:,}, over the limit of {_MOST_BINS:,}. Use fewer bins.")
     kernel, binary = DISTRIBUTIONS[_working_type(table, truth)].tally, table.ndim == 1
-    tolerance, rows = (0.0, table[:, None]) if binary else (sum_tolerance(table), table)
+    tolerance, rows = (0.0, table[:, None]) if binary else (SUM_TOLERANCE, table)
     # Each block has its own bins, which must stay small beside its rows.
     cost, fewest = 1.5 + 24 / rows.shape[-1], 1 + 128 * bins // (rows.shape[-1] + 8)
     parts = over_rows(
@@ -240,28 +250,24 @@ def _tally(probabilities: ArrayLike, labels: ArrayLike, bins: int) -> Array:
             advice = (
                 "A 1-D array holds probabilities of class 1. For log-odds, apply sigmoid first."
             )
-            refuse(table, "probabilities", _outside_unit_interval, advice)
+            refuse(table, "probabilities", is_not_probability, advice)
         else:
-            explain_rows(table, "probabilities")
+            refuse_rows(table, "probabilities")
         _explain_labels(table, truth, label_tolerance)
     return sum(sums[1:], sums[0])
-
-
-def _outside_unit_interval(values: Array) -> Array:
-    return ~((values >= 0) & (values <= 1))
 
 
 def _explain_labels(table: Array, truth: Array, tolerance: float) -> None:
     classes = table.shape[-1]
     if tolerance:
-        explain_rows(truth, "labels")
+        refuse_rows(truth, "labels")
     elif table.ndim == 1:
-        refuse(truth, "labels", _outside_unit_interval, "With two classes, labels lie in [0, 1].")
+        refuse(truth, "labels", is_not_probability, "With two classes, labels lie in [0, 1].")
     else:
         refuse(
             truth,
             "labels",
-            lambda label: ~((label >= 0) & (label < classes) & (label == np.floor(label))),
+            lambda label: is_not_index(label, classes),
             f"Class indices are whole numbers in [0, {classes}). Leave out rows that have none.",
         )
 
@@ -278,7 +284,7 @@ def _explain_logits(table: Array, truth: Array, tolerance: float) -> NoReturn:
         else:
             chosen = np.take_along_axis(table, truth.astype(np.intp)[..., None], axis=-1)
             impossible = chosen[..., 0] == -np.inf
-    if (at := first_where(impossible, lambda flag: flag > 0)) is None:
+    if (at := first_where(impossible, impossible)) is None:
         raise ValueError("The differences between logits overflow. Rescale them.")
     raise ValueError(
         f"{subscript('logits', impossible.shape, at)} gives its label a probability of 0, so the "

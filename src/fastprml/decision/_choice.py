@@ -5,8 +5,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, as_numbers, float_type
-from fastprml._checks import real_number
+from fastprml._arrays import FLOAT64, Array, float_type
+from fastprml._input.axes import as_labelled, is_plain, labels_of, matched
+from fastprml._input.distributions import SUM_TOLERANCE, refuse_rows
+from fastprml._input.numbers import as_numbers
+from fastprml._input.options import real_number
+from fastprml._input.refusal import refuse
 from fastprml.decision._risks import Risks
 from fastprml.probability._blocks import (
     DISTRIBUTIONS,
@@ -15,12 +19,7 @@ from fastprml.probability._blocks import (
     over_rows,
     working_type,
 )
-from fastprml.probability._validation import (
-    class_table,
-    explain_rows,
-    refuse,
-    sum_tolerance,
-)
+from fastprml.probability._validation import class_table
 
 _NATIVE_ENTRIES = 80**2  # of a loss matrix; beyond it, BLAS is faster
 _MOST_SINGLE_TERMS = 160  # a running float32 sum of more could be out by 1e-5
@@ -46,8 +45,8 @@ def expected_loss(posteriors: ArrayLike, loss: ArrayLike) -> Array:
     array([ 0.99, 10.  ])
     """
     table = class_table(posteriors, "posteriors")
-    matrix = _loss_matrix(loss, table.shape[-1])
-    dtype, tolerance = float_type(table), sum_tolerance(table)
+    matrix = _loss_matrix(loss, posteriors, table.shape[-1])
+    dtype, tolerance = float_type(table), SUM_TOLERANCE
     computing = dtype if len(matrix) <= _MOST_SINGLE_TERMS else FLOAT64
     kernels, decisions = DISTRIBUTIONS[computing], matrix.shape[1]
     shape = (*table.shape[:-1], decisions)
@@ -63,7 +62,7 @@ def expected_loss(posteriors: ArrayLike, loss: ArrayLike) -> Array:
         return kernels.are_distributions(block, tolerance)
 
     if not all(over_rows(fill, table, risks.cost, (out, table))):
-        explain_rows(table, "posteriors")
+        refuse_rows(table, "posteriors")
     return out
 
 
@@ -95,9 +94,9 @@ def decide(
     array([0, 0])
     """
     table = class_table(posteriors, "posteriors")
-    matrix = None if loss is None else _loss_matrix(loss, table.shape[-1])
+    matrix = None if loss is None else _loss_matrix(loss, posteriors, table.shape[-1])
     threshold = -1.0 if reject_threshold is None else _threshold(reject_threshold, table)
-    out, tolerance = np.empty(table.shape[:-1], np.intp), sum_tolerance(table)
+    out, tolerance = np.empty(table.shape[:-1], np.intp), SUM_TOLERANCE
     kernel = DISTRIBUTIONS[working_type(table) if matrix is None else FLOAT64].choose
     cost = 1 if matrix is None else 2 + matrix.shape[1] // 8
     valid = (matrix is None or matrix.size <= _NATIVE_ENTRIES) and all(
@@ -111,7 +110,7 @@ def decide(
 
         valid = all(over_rows(fill, table, risks.cost, (out, table)))
     if not valid:
-        explain_rows(table, "posteriors")
+        refuse_rows(table, "posteriors")
     return out if out.ndim else int(out)
 
 
@@ -123,8 +122,17 @@ def _threshold(value: float, table: Array) -> float:
     return float(table.dtype.type(threshold)) if table.dtype.kind in "fV" else threshold
 
 
-def _loss_matrix(loss: ArrayLike, classes: int) -> Array:
+def _loss_matrix(loss: ArrayLike, posteriors: ArrayLike, classes: int) -> Array:
+    """With its rows in the order of the classes; and its columns, if they are the classes too."""
     matrix = as_numbers(loss, "loss")
+    if not is_plain(loss) and matrix.ndim == 2:
+        table, wanted = as_labelled(loss, "loss"), labels_of(posteriors, -1)
+        rows, columns = table.labels
+        square = rows is not None and columns is not None and set(rows) == set(columns)
+        for axis in (0, 1) if square else (0,):
+            matrix = matched(
+                table._replace(values=matrix), "loss", axis, wanted, "posteriors", classes
+            )
     if matrix.ndim != 2 or len(matrix) != classes or not matrix.size:
         raise ValueError(
             f"loss has shape {matrix.shape}, but there are {classes} classes. Pass a row for each "

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array, float_type
-from fastprml._checks import NanPolicy, omits_missing
+from fastprml._input.options import NanPolicy, omits_missing
 from fastprml._threads import map_blocks
 from fastprml.decision._order import LONG, TIE, median, row_medians, tabulate
 from fastprml.decision._regression import minkowski_exponent, power_sum
@@ -47,8 +47,8 @@ def minkowski_estimate(
         math.inf if isinstance(q, float | np.floating) and q == math.inf else minkowski_exponent(q)
     )
     if exponent == 2:
-        return expectation(table, p, nan_policy=nan_policy)
-    weights = None if p is None else row_probabilities(p, len(table))
+        return expectation(values, p, nan_policy=nan_policy)
+    weights = None if p is None else row_probabilities(p, values, len(table))
     omit, gaps = omits_missing(nan_policy), not math.isfinite(extent(table)[0])
     if gaps:
         rows = weights if weights is None or table.ndim == 1 else weights[:, None]

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array
+from fastprml._input.axes import check_rows, per_class
+from fastprml._input.containers import has
 from fastprml.probability._bayes import logarithm, reweight
 from fastprml.probability._blocks import MOMENTS
 from fastprml.probability._validation import SMALLEST_NORMAL, class_prior, class_table
@@ -35,8 +37,9 @@ def adjust_priors(
     array([0.5, 0.5])
     """
     table = class_table(posteriors, "posteriors")
-    training, _ = class_prior(training_priors, "training_priors", table.shape[-1], divisor=True)
-    true, _ = class_prior(true_priors, "true_priors", table.shape[-1])
+    classes = posteriors, "posteriors", table.shape[-1]
+    training, _ = class_prior(training_priors, "training_priors", *classes, divisor=True)
+    true, _ = class_prior(true_priors, "true_priors", *classes)
     ratios = np.empty(len(true))
     least = MOMENTS[FLOAT64].prior_ratio(true, 1.0, training, 1, ratios)
     return reweight(
@@ -68,23 +71,24 @@ def combine_posteriors(posteriors: Iterable[ArrayLike], priors: ArrayLike) -> Ar
     >>> fp.combine_posteriors([[0.75, 0.25], [0.75, 0.25]], [0.5, 0.5])
     array([0.9, 0.1])
     """
-    if not hasattr(posteriors, "__iter__") or hasattr(posteriors, "columns"):
+    if not hasattr(posteriors, "__iter__") or has(posteriors, "columns"):
         kind = type(posteriors).__name__
         raise TypeError(f"posteriors is a {kind}. Pass a list with one table for each model.")
-    tables = {}
-    for model, given in enumerate(posteriors):
-        name = f"posteriors[{model}]"
-        tables[name] = class_table(given, name)
-    if not tables:
+    if not (given := {f"posteriors[{model}]": own for model, own in enumerate(posteriors)}):
         raise ValueError("posteriors is empty. Pass a list with one table for each model.")
-    shape, repeats = tables["posteriors[0]"].shape, len(tables) - 1
+    (first_name, first), *others = given.items()
+    tables = {first_name: class_table(first, first_name)}
+    shape, repeats = tables[first_name].shape, len(others)
+    if len(shape) > 1:
+        check_rows(tuple(given), *given.values())
+    tables |= {name: per_class(own, name, first, first_name, shape[-1]) for name, own in others}
     for name, table in tables.items():
         if table.shape != shape:
             raise ValueError(
                 f"{name} has shape {table.shape} and posteriors[0] has shape {shape}. "
                 "Pass every model's posteriors for the same rows and classes."
             )
-    prior, rarest = class_prior(priors, "priors", shape[-1], divisor=repeats > 0)
+    prior, rarest = class_prior(priors, "priors", first, first_name, shape[-1], divisor=repeats > 0)
     weights = np.empty(len(prior))
     least = MOMENTS[FLOAT64].prior_ratio(None, rarest, prior, repeats, weights)
     if least < SMALLEST_NORMAL:

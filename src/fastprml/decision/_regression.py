@@ -8,19 +8,26 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, as_numbers
-from fastprml._checks import NanPolicy, omits_missing, real_number
-from fastprml._integers import any_large, are_wide, difference
+from fastprml._arrays import FLOAT64, Array
+from fastprml._input.axes import (
+    Labelled,
+    as_distribution,
+    as_labelled,
+    check_rows,
+    is_plain,
+    labels_of,
+    like,
+    matched,
+    per_class,
+)
+from fastprml._input.distributions import check_total
+from fastprml._input.integers import any_large, are_wide, difference
+from fastprml._input.numbers import as_numbers
+from fastprml._input.options import NanPolicy, omits_missing, real_number
+from fastprml._input.refusal import first_where, is_not_finite, refuse, subscript
 from fastprml.probability._blocks import MOMENTS, extent, over_rows
 from fastprml.probability._moments import sample_table
-from fastprml.probability._validation import (
-    check_total,
-    first_where,
-    refuse,
-    refuse_samples,
-    sample_weights,
-    subscript,
-)
+from fastprml.probability._validation import refuse_samples, scaled_weights
 
 
 class SquaredLossParts(NamedTuple):
@@ -78,7 +85,11 @@ def minkowski_loss(
     """
     observed = as_numbers(targets, "targets")
     observed = sample_table(observed if observed.ndim else observed[None], "targets")
-    predicted = as_numbers(predictions, "predictions")
+    predicted = like(predictions, "predictions", targets, "targets")
+    if predicted.ndim == 1 < observed.ndim:
+        predicted = per_class(predictions, "predictions", targets, "targets", observed.shape[1])
+    rows = predictions if predicted.ndim == observed.ndim else None
+    check_rows(("targets", "predictions", "sample_weight"), targets, rows, sample_weight)
     if predicted.shape not in (observed.shape, observed.shape[1:], ()):
         raise ValueError(
             f"predictions has shape {predicted.shape} and targets has shape {observed.shape}. "
@@ -87,9 +98,11 @@ def minkowski_loss(
     exponent, omit = minkowski_exponent(q), omits_missing(nan_policy)
     if are_wide(predicted, observed) and any_large(observed):
         predicted, observed = np.zeros(()), difference(observed, predicted)
-    weights, total_weight = None, float(len(observed))
-    if sample_weight is not None:
-        weights, scale = sample_weights(sample_weight, len(observed))
+    (weights, scale), total_weight = (
+        scaled_weights(sample_weight, len(observed)),
+        float(len(observed)),
+    )
+    if weights is not None:
         weights = weights if 2.0**-64 < scale < 2.0**64 else np.asarray(weights, FLOAT64) * scale
         total_weight = extent(weights)[0]
     total = power_sum(predicted, observed, weights, exponent)
@@ -134,8 +147,16 @@ def decompose_squared_loss(
     >>> fp.decompose_squared_loss([1, 0], [0, 2], [[0.25, 0.25], [0, 0.5]])
     SquaredLossParts(reducible=2.0, noise=0.5)
     """
-    table = as_numbers(joint, "joint")
+    table, labels = as_distribution(joint, "joint")
     predicted, targets = sample_table(predictions, "predictions"), sample_table(values, "values")
+    if table.ndim == 2 and not (is_plain(predictions) and is_plain(values)):
+        own = Labelled(
+            like(predictions, "predictions", values, "values"), [labels_of(predictions, 0)]
+        )
+        predicted = matched(own, "predictions", 0, labels[0], "joint", len(table))
+        targets = matched(
+            as_labelled(values, "values"), "values", 0, labels[1], "joint", table.shape[1]
+        )
     if table.shape != (len(predicted), len(targets)) or predicted.shape[1:] != targets.shape[1:]:
         raise ValueError(
             f"predictions, values and joint have shapes {predicted.shape}, {targets.shape} and "
@@ -156,7 +177,7 @@ def decompose_squared_loss(
         advice = "Only a state of probability 0 may have a value that is not finite."
         for name, array, axis in ("values", targets, 0), ("predictions", predicted, 1):
             present = np.where((table > 0).any(axis=axis), array.T, 0).T
-            refuse(present, name, lambda x: ~np.isfinite(x), advice)
+            refuse(present, name, is_not_finite, advice)
         raise ValueError("The squares of predictions or values overflow. Rescale them.")
     return SquaredLossParts(reducible, noise)
 
@@ -194,7 +215,7 @@ def _explain_loss(predicted: Array, observed: Array, weights: Array | None, omit
     refuse_samples(predicted, "predictions", None if shared else rows, omit, finite=False)
     refuse_samples(observed, "targets", rows, omit, finite=False)
     undefined = np.isinf(observed) & (predicted == observed) & (True if rows is None else rows > 0)
-    at = first_where(undefined, lambda flag: flag > 0) or 0
+    at = first_where(undefined, undefined) or 0
     raise ValueError(
         f"{subscript('targets', observed.shape, at)} and its prediction are both "
         f"{observed.flat[at]}, which have no difference. Leave that sample out."

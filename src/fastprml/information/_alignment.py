@@ -1,144 +1,157 @@
-"""From arrays, histograms, contingency tables and Series to counts in matching bins."""
+"""From any two holders of counts to arrays whose bins correspond."""
 
 import math
-import sys
 from typing import Any
 
 import numpy as np
 
-from fastprml._arrays import Array, as_numbers
+from fastprml._arrays import Array
+from fastprml._input.axes import (
+    Axis,
+    as_labelled,
+    axis_along,
+    check_axis,
+    comparable,
+    in_levels_of,
+    in_order_of,
+    is_plain,
+    key_names,
+)
+from fastprml._input.containers import Column
+from fastprml._input.labels import number_together
+from fastprml._input.numbers import as_numbers
 from fastprml.information._cells import Cells, cell_keys, occupied_cells, stored_counts
-from fastprml.information._contingencies import Contingency, align, contingency
+from fastprml.information._coding import count_labels
+from fastprml.information._contingencies import Contingency, align
+from fastprml.information._display import CountTable
 from fastprml.information._histograms import Histogram, compared_counts
 from fastprml.information._rows import check_counts
 
 
-def aligned_counts(p: Any, q: Any, axis: int) -> tuple[Array, Array, int, int]:
+def aligned_counts(p: Any, q: Any, axis: Axis) -> tuple[Array, Array, Axis, int]:
     """Counts whose bins correspond, their axis, and how many empty bins both leave out."""
-    if type(p) is np.ndarray is type(q):
+    if is_plain(p) and is_plain(q):
         return as_numbers(p, "p"), as_numbers(q, "q"), axis, 0
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(p, pandas.Series | pandas.DataFrame | Contingency):
-        if type(p) is type(q) and not isinstance(p, Contingency):
-            p, q = _align_pandas(p, q)
-        elif isinstance(p, Contingency) and isinstance(q, pandas.Series):
-            q = _as_contingency(q, "q")
-        elif isinstance(p, pandas.Series) and isinstance(q, Contingency):
-            p = _as_contingency(p, "p")
-        elif {type(p), type(q)} == {Contingency, pandas.DataFrame}:
-            return aligned_counts(*_table_and_frame(p, q, pandas), axis)
-        elif {type(p), type(q)} == {pandas.Series, pandas.DataFrame}:
-            p, q = _align_with_frame(p, q, axis, pandas)
-    tables = [value for value in (p, q) if isinstance(value, Histogram | Contingency)]
-    if not tables:
-        return as_numbers(p, "p"), as_numbers(q, "q"), axis, 0
-    if len(tables) == 1:
-        shape = tables[0].counts.shape
-        p, q = (_like_table(value, name, shape) for value, name in ((p, "p"), (q, "q")))
-        return p, q, axis if len(shape) == 1 else -1, 0
     if isinstance(p, Histogram) and isinstance(q, Histogram):
         p, q = compared_counts(p, q)
         return p, q, -1, 0
-    if isinstance(p, Histogram) or isinstance(q, Histogram):
+    if isinstance(p, Contingency) and isinstance(q, Contingency):
+        return _on_all_levels(p, q)
+    if isinstance(p, CountTable) and isinstance(q, CountTable):
         raise TypeError("One of p and q is a Histogram and one a Contingency. Count both alike.")
+    if isinstance(q, CountTable):
+        return _beside_table(q, p, "p", axis)
+    if isinstance(p, CountTable):
+        return _beside_table(p, q, "q", axis)
+    return _by_label(p, q, axis)
+
+
+def _beside_table(
+    table: CountTable, other: Any, name: str, axis: Axis
+) -> tuple[Array, Array, Axis, int]:
+    """``other`` is a table of the same kind, or a batch of such. It is the argument ``name``."""
+    shape = table.shape
+    if len(shape) == 1:
+        own = table.counts if is_plain(other) else table
+        return _by_label(own, other, axis) if name == "q" else _by_label(other, own, axis)
+    counts, labels = as_labelled(other, name, tallies=True)
+    if isinstance(table, Contingency) and all(own is not None for own in labels):
+        counted = _as_contingency(counts, labels, name)
+        return _on_all_levels(table, counted) if name == "q" else _on_all_levels(counted, table)
+    if counts.shape[-len(shape) :] != shape:
+        raise ValueError(f"{name} has shape {counts.shape}. Pass the table's, {shape}.")
+    cells, counts = (
+        table.counts.reshape(-1),
+        counts.reshape(*counts.shape[: -len(shape)], math.prod(shape)),
+    )
+    return (cells, counts, -1, 0) if name == "q" else (counts, cells, -1, 0)
+
+
+def _as_contingency(counts: Array, labels: list[Any], name: str) -> Contingency:
+    check_counts(counts, name, tuple(range(counts.ndim)))
+    columns = []
+    for index, own in zip(np.indices(counts.shape).reshape(counts.ndim, -1), labels, strict=True):
+        _check_unique(own, name, _codes(own, own)[1])
+        columns += [Column(index, None, level) for level in _levels(own)]
+    levels, table, *_ = count_labels(columns, [name] * len(columns), counts.reshape(-1), True)
+    return Contingency(levels, table, (None,) * len(levels))
+
+
+def _on_all_levels(p: Contingency, q: Contingency) -> tuple[Array, Array, int, int]:
     _, first, second = align(p, q)
     if not isinstance(first, Cells):
         return first.reshape(-1), stored_counts(second).reshape(-1), -1, 0
-    p_counts, q_counts = _union_of_cells(first, occupied_cells(second))
-    return p_counts, q_counts, -1, math.prod(first.shape) - len(p_counts)
-
-
-def _like_table(value: Any, name: str, shape: tuple[int, ...]) -> Array:
-    """A table, or the array that it is compared with, with the table's axes made into one."""
-    if isinstance(value, Histogram | Contingency):
-        return value.counts.reshape(-1)
-    counts = as_numbers(value, name)
-    if len(shape) == 1:
-        return counts
-    if counts.shape[-len(shape) :] != shape:
-        raise ValueError(f"{name} has shape {counts.shape}. Pass the table's, {shape}.")
-    return counts.reshape(*counts.shape[: -len(shape)], math.prod(shape))
-
-
-def _union_of_cells(first: Cells, second: Cells) -> tuple[Array, Array]:
-    indices = tuple(map(np.concatenate, zip(first.indices, second.indices, strict=True)))
+    other = occupied_cells(second)
+    indices = tuple(map(np.concatenate, zip(first.indices, other.indices, strict=True)))
     distinct, places = np.unique(cell_keys(indices, first.shape)[0], return_inverse=True)
-    p, q = np.zeros((2, len(distinct)))
-    p[places[: len(first.counts)]] = first.counts
-    q[places[len(first.counts) :]] = second.counts
-    return p, q
+    p_counts, q_counts = np.zeros((2, len(distinct)))
+    p_counts[places[: len(first.counts)]] = first.counts
+    q_counts[places[len(first.counts) :]] = other.counts
+    return p_counts, q_counts, -1, math.prod(first.shape) - len(distinct)
 
 
-def _check_labelled(counts: Any, name: str) -> None:
-    """Aligning would fill a gap with 0, and multiply a repeated label."""
-    for labels in counts.axes:
-        if not labels.is_unique:
-            raise ValueError(
-                f"{name} has the label {labels[labels.duplicated()][0]!r} twice, so it cannot be "
-                f"aligned. Add up repeated labels, or pass {name}.to_numpy() to go by position."
-            )
-    check_counts(as_numbers(counts, name), name, tuple(range(counts.ndim)))
+def _by_label(p: Any, q: Any, axis: Axis) -> tuple[Array, Array, Axis, int]:
+    """A label that one side lacks has a count of 0 there."""
+    q = in_order_of(q, p)
+    (p_counts, p_labels), (q_counts, q_labels) = (
+        as_labelled(p, "p", True),
+        as_labelled(q, "q", True),
+    )
+    batch, line, name = (p, q, "q") if p_counts.ndim >= q_counts.ndim else (q, p, "p")
+    longer = max(p_counts, q_counts, key=np.ndim)
+    axis = check_axis(axis_along(line, name, batch, axis, -1), longer, "pq"[name == "p"], batch)
+    shared = min(p_counts.ndim, q_counts.ndim)
+    for k in [axis - longer.ndim] if shared == 1 else range(-shared, 0):
+        i, j = (k if counts.ndim > 1 else -1 for counts in (p_counts, q_counts))
+        own, other = p_labels[i], in_levels_of(q_labels[j], key_names(q, j), key_names(p, i))
+        are_bins = k == axis - longer.ndim
+        if are_bins:
+            own, other = comparable(own, "p", other, "q", p_counts.shape[i], q_counts.shape[j])
+        if own is None or other is None:
+            continue
+        count, p_codes, q_codes = _codes(own, other, in_order=not are_bins)
+        if not np.array_equal(p_codes, q_codes):
+            p_counts = _spread(p_counts, "p", i, own, p_codes, count)
+            q_counts = _spread(q_counts, "q", j, other, q_codes, count)
+    return p_counts, q_counts, axis - longer.ndim, 0
 
 
-def _matching_levels(labels: Any, other: Any) -> Any:
-    """``labels`` with the levels of ``other``, matched by name if they can be, else by position.
+def _levels(labels: Array) -> list[Array]:
+    """Labels, or each part of them if they are tuples."""
+    if labels.dtype.kind != "O" or not (len(labels) and all(type(x) is tuple for x in labels)):
+        return [labels]
+    return [np.fromiter(level, object, len(level)) for level in zip(*labels, strict=False)]
 
-    pandas would join on the names that they share, and repeat the counts over the rest.
-    """
-    if labels.nlevels != other.nlevels:
+
+def _codes(p: Array, q: Array, in_order: bool = False) -> tuple[int, Array, Array]:
+    """As `number_together`, for labels of several levels too."""
+    p_levels, q_levels = _levels(p), _levels(q)
+    if len(p_levels) != len(q_levels):
         raise ValueError(
-            f"The labels of p and q have {other.nlevels} and {labels.nlevels} levels. "
+            f"The labels of p and q have {len(p_levels)} and {len(q_levels)} levels. "
             "Count the same columns in both."
         )
-    if len(set(labels.names)) == labels.nlevels and set(labels.names) == set(other.names):
-        return labels.reorder_levels(list(map(labels.names.index, other.names)))
-    return labels.set_names(other.names)
+    parts = [
+        number_together(a, b, "p and q", in_order) for a, b in zip(p_levels, q_levels, strict=True)
+    ]
+    if len(parts) == 1:
+        return parts[0]
+    keys, _ = cell_keys(tuple(np.append(a, b) for _, a, b in parts), tuple(n for n, _, _ in parts))
+    return number_together(keys[: len(p)], keys[len(p) :], "p and q")
 
 
-def _align_pandas(p: Any, q: Any) -> tuple[Any, Any]:
-    for axis, (a, b) in enumerate(zip(p.axes, q.axes, strict=True)):
-        if max(a.nlevels, b.nlevels) > 1:
-            q = q.set_axis(_matching_levels(b, a), axis=axis)
-    if all(a.equals(b) for a, b in zip(p.axes, q.axes, strict=True)):
-        return p, q
-    _check_labelled(p, "p")
-    _check_labelled(q, "q")
-    return p.align(q, fill_value=0)  # type: ignore[no-any-return]
+def _check_unique(labels: Array, name: str, codes: Array) -> None:
+    if (repeated := np.bincount(codes)[codes] > 1).any():
+        raise ValueError(
+            f"{name} has the label {labels[repeated][:1].tolist()[0]!r} twice, so it cannot be "
+            f"aligned. Add up repeated labels, or pass {name}.to_numpy() to go by position."
+        )
 
 
-def _align_with_frame(p: Any, q: Any, axis: int, pandas: Any) -> tuple[Any, Any]:
-    """A batch in a DataFrame, and a Series with the labels of its bins."""
-    _check_labelled(p, "p")
-    _check_labelled(q, "q")
-    frame, series = (p, q) if isinstance(p, pandas.DataFrame) else (q, p)
-    if max(frame.axes[axis % 2].nlevels, series.index.nlevels) > 1:
-        series = series.set_axis(_matching_levels(series.index, frame.axes[axis % 2]))
-    bins = frame.axes[axis % 2].union(series.index, sort=False)
-    frame = frame.reindex(bins, axis=axis % 2, fill_value=0)
-    series = series.reindex(bins, fill_value=0)
-    return (frame, series) if isinstance(p, pandas.DataFrame) else (series, frame)
-
-
-def _table_and_frame(p: Any, q: Any, pandas: Any) -> tuple[Any, Any]:
-    """A DataFrame is a batch beside a table of one dimension, and else a table itself."""
-    table, frame, name = (p, q, "q") if isinstance(p, Contingency) else (q, p, "p")
-    if len(table.shape) == 1:
-        table = pandas.Series(table.counts, table.levels[0])
-    else:
-        _check_labelled(frame, name)
-        rows, columns = np.indices(frame.shape).reshape(2, -1)
-        labels = *_labels(frame.index[rows]), *_labels(frame.columns[columns])
-        frame = contingency(*labels, sample_weight=as_numbers(frame, name).reshape(-1))
-    return (table, frame) if name == "q" else (frame, table)
-
-
-def _labels(index: Any) -> list[Any]:
-    """Each level of an index. Fractions in it are labels already, and not samples."""
-    levels = map(index.get_level_values, range(index.nlevels))
-    return [level.astype("category") if level.dtype.kind == "f" else level for level in levels]
-
-
-def _as_contingency(series: Any, name: str) -> Contingency:
-    _check_labelled(series, name)
-    labels = _labels(series.index)
-    return contingency(*labels, sample_weight=series, nan_policy="count")
+def _spread(counts: Array, name: str, axis: int, labels: Array, codes: Array, size: int) -> Array:
+    _check_unique(labels, name, codes)
+    check_counts(counts, name, tuple(range(counts.ndim)))  # while its entries are in their places
+    counts = counts.swapaxes(axis, -1)
+    spread = np.zeros((*counts.shape[:-1], size), counts.dtype)
+    spread[..., codes] = counts
+    return spread.swapaxes(axis, -1)

@@ -6,21 +6,23 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastprml._arrays import FLOAT64, Array, describe
-from fastprml._checks import (
-    CountingNanPolicy,
-    check_cells,
-    check_choice,
-    check_weights,
-    whole_number,
-)
-from fastprml.information._binning import given_edges, quantile_edges, uniform_edges
-from fastprml.information._counting import extremes, first_present
+from fastprml._arrays import FLOAT64, Array, DType, spacing_of
+from fastprml._input.containers import Column
+from fastprml._input.options import CountingNanPolicy, check_cells, check_choice, whole_number
+from fastprml._input.refusal import refuse
+from fastprml._input.times import times_of
+from fastprml._input.weights import check_weights
+from fastprml.information._bin_times import as_ticks, tick_type
+from fastprml.information._binning import float_below, given_edges, quantile_edges, uniform_edges
+from fastprml.information._counting import extremes
 from fastprml.information._kernels import readable
 
 Outside = Literal["raise", "clip", "drop"]
 Bins = int | str | Array  # a count, the name of one of NumPy's rules, or edges
+WAY_IN = 'Pass outside="clip" to count it in the end bin, or outside="drop".'
+
 Range = tuple[float, float]
+GivenRange = Range | Array | None  # an array holds two times
 
 
 def _check_size(bins: Sequence[Bins]) -> None:
@@ -51,27 +53,52 @@ def _one_bins(bins: Any, name: str) -> Bins:
     return given_edges(bins, name)
 
 
-def read_ranges(limits: Any, dimensions: int) -> list[Range | None]:
+def read_ranges(limits: Any, dimensions: int) -> list[GivenRange]:
     """The ``range`` argument as a pair or None for each dimension."""
     if limits is None:
         return [None] * dimensions
     try:
         pairs = [limits] if dimensions == 1 and len(limits) != 1 else limits
-        ranges = [pair if pair is None else (_bound(pair[0]), _bound(*pair[1:])) for pair in pairs]
+        ranges = [pair if pair is None else _one_range(*pair) for pair in pairs]
     except (TypeError, ValueError, LookupError, OverflowError):
         ranges = []
     if len(ranges) != dimensions:
         each = f" for each of the {dimensions} dimensions" if dimensions > 1 else ""
         raise ValueError(f"range is {limits!r}. Pass (low, high){each}.")
     for pair in ranges:
-        if pair and not -math.inf < pair[0] <= pair[1] < math.inf:
+        if pair is not None and not (pair[0] <= pair[1] and math.inf not in _sizes(pair)):
             raise ValueError(f"range is {limits!r}. Pass finite numbers, the lower one first.")
     return ranges
+
+
+def _sizes(pair: Range | Array) -> tuple[float, ...]:
+    return tuple(map(abs, pair)) if isinstance(pair, tuple) else ()
+
+
+def _one_range(low: Any, high: Any) -> Range | Array:
+    if type(low) not in (int, float):
+        times = times_of(Column(np.fromiter((low, high), object)), "range")
+        if times is not None:
+            return times
+    return _bound(low), _bound(high)
 
 
 def _bound(number: Any) -> float:
     rounded = float(number)
     return int(number) if isinstance(number, (int, np.integer)) else rounded
+
+
+def on_one_scale(
+    samples: Array, bins: Bins, limits: GivenRange
+) -> tuple[Bins, Range | None, DType]:
+    """The bins and range of one dimension as numbers, and the type of its edges."""
+    given = [np.asarray(part) for part in (bins, limits) if type(part) in (np.ndarray, tuple)]
+    if (first := [*given, samples][0]).dtype.kind not in "Mm":
+        return bins, limits if isinstance(limits, tuple) else None, FLOAT64
+    dtype = tick_type([part for part in (*given, samples) if part.dtype.kind == first.dtype.kind])
+    if isinstance(bins, np.ndarray):
+        return given_edges(as_ticks(bins, dtype, "bins"), "bins"), None, dtype
+    return bins, None if limits is None else tuple(as_ticks(first, dtype, "range").tolist()), dtype
 
 
 def default_outside(bins: Bins, limits: Range | None) -> Outside:
@@ -84,8 +111,8 @@ def choose_edges(
     names: list[str],
     weights: Array | None,
     gaps: Array | None,
-    bins: list[Bins],
-    ranges: list[Range | None],
+    bins: Sequence[Bins],
+    ranges: Sequence[Range | None],
     strategy: str,
     outside: Outside | None,
     nan_policy: CountingNanPolicy,
@@ -116,20 +143,18 @@ def choose_edges(
     edges, seen = zip(*chosen, strict=True)
     if str in map(type, bins):
         _check_size(edges)
-    for grid in edges:  # histograms share them
-        grid.setflags(write=False)
     return edges, seen
 
 
 def _present(
-    columns: list[Array], weights: Array | None, kept: list[Range | None] | None
+    columns: list[Array], weights: Array | None, kept: Sequence[Range | None] | None
 ) -> Array | None:
     """Which rows have a say in the edges, or None for all: those that will be counted."""
     tests = []
     if weights is not None:
         lightest, heaviest = extremes(weights)
         if lightest < 0 or heaviest == math.inf:  # counting finds a NaN
-            check_weights(weights, "sample_weight")
+            check_weights(weights)
         if lightest == 0:
             tests.append(weights != 0)
     if len(columns) > 1:
@@ -174,41 +199,37 @@ def _choose_edges(
         kept = inside if present is None else inside & present
     if not limits and math.inf in (-low, high):
         if outside in (None, "raise"):
-            first = first_present(np.isinf(samples), present)
-            raise ValueError(
-                f"{describe(name, samples, first or 0)}, so the samples give no range. "
-                'Pass outside="clip" to count it in the end bin, or outside="drop".'
-            )
+            refuse(samples, name, np.isinf, f", so the samples give no range. {WAY_IN}", present)
         low, high = extremes(samples, kept)
     if low > high:  # there are no samples
         low, high = 0, 1
     if isinstance(bins, str):
         bins = _bins_by_rule(bins, _chosen(samples, kept), weights, low, high, name)
     if strategy == "uniform":
-        return _with_range(uniform_edges(low, high, bins, name), low, high, limits)
-    if outside == "clip" and kept is not present:
+        return uniform_edges(low, high, bins, name), None if limits else _seen(low, high, samples)
+    lowest, highest = extremes(samples, kept) if limits else (low, high)
+    seen = _seen(lowest, highest, samples) if lowest <= highest else None
+    if outside == "clip" and kept is not present and seen:
         # Clipped samples add to the mass of the end bins, as the outermost others do.
-        lowest, highest = extremes(samples, kept)
-        if lowest <= highest:
-            samples = readable(samples)
-            samples, kept = samples.clip(*np.array([lowest, highest], samples.dtype)), present
+        samples = readable(samples)
+        samples, kept = samples.clip(*np.array([lowest, highest], samples.dtype)), present
     if weights is not None:
-        check_weights(weights, "sample_weight")
+        check_weights(weights)
         weights = _chosen(weights, kept)
-    edges = quantile_edges(_chosen(samples, kept), weights, bins, low, high, name)
-    return _with_range(edges, low, high, limits)
+    return quantile_edges(_chosen(samples, kept), weights, bins, low, high, name), seen
 
 
-def _with_range(
-    edges: Array, low: float, high: float, given: Range | None
-) -> tuple[Array, Range | None]:
-    if given:
-        return edges, None
-    # The edges of a constant are wider than its range.
-    return edges, (float(low),) * 2 if low == high == float(low) else (
-        edges.item(0),
-        edges.item(-1),
-    )
+def _seen(low: float, high: float, samples: Array) -> Range:
+    """Floats that cover the extremes, which may be integers that float64 lacks."""
+    start, stop = float_below(low), -float_below(-high)
+    return widened((start, stop), samples)
+
+
+def widened(limits: Range, samples: Array) -> Range:
+    """``limits`` with room for rounding, so that a value in another float type is no stray."""
+    if not (spacing := spacing_of(samples)):
+        return limits
+    return limits[0] - spacing * abs(limits[0]), limits[1] + spacing * abs(limits[1])
 
 
 def _chosen(array: Array, kept: Array | None) -> Array:

@@ -4,21 +4,26 @@ import math
 
 import numpy as np
 
-from fastprml._arrays import FLOAT32, FLOAT64, Array, as_numbers, describe
+from fastprml._arrays import FLOAT32, FLOAT64, Array
+from fastprml._input.integers import rounded_down
+from fastprml._input.numbers import as_numbers
+from fastprml._input.refusal import describe
 from fastprml._threads import map_blocks
+from fastprml.information._bin_times import as_samples
 from fastprml.information._kernels import COUNTING, QUANTILES, readable_type
 
 _LONGEST_SORT = 2**24
 
 
 def given_edges(value: object, name: str) -> Array:
-    """The caller's edges, as a checked float64 copy."""
-    given = as_numbers(value, name)
+    """The caller's edges, as a checked copy: float64, or times."""
+    given = as_samples(value, name).as_array()
+    given = as_numbers(given, name) if given.dtype.kind == "O" else given
     if given.ndim != 1 or len(given) < 2:
         raise ValueError(
             f"{name} has shape {given.shape}. Pass a whole number of bins, or two or more edges."
         )
-    edges = given.astype(FLOAT64)
+    edges = given.copy() if given.dtype.kind in "Mm" else given.astype(FLOAT64)
     ascending = edges[1:] >= edges[:-1]
     if np.count_nonzero(ascending) < len(ascending):
         bad = 0 if np.isnan(edges[0]) else int(ascending.argmin()) + 1
@@ -33,7 +38,7 @@ def given_edges(value: object, name: str) -> Array:
     return edges
 
 
-def _float_below(number: float) -> float:
+def float_below(number: float) -> float:
     rounded = float(number)
     return math.nextafter(rounded, -math.inf) if rounded > number else rounded
 
@@ -44,7 +49,7 @@ def uniform_edges(low: float, high: float, bins: int, name: str) -> Array:
     A range of one value is widened by 0.5 each way, or by as much as its size demands.
     """
     constant = low == high
-    start, stop = _float_below(low), -_float_below(-high) + 0.0
+    start, stop = float_below(low), -float_below(-high) + 0.0
     if constant:
         largest = math.nextafter(math.inf, 0)
         margin = max(0.5, 4 * bins * math.ulp(start))
@@ -108,7 +113,7 @@ def quantile_edges(
     starts = QUANTILES[FLOAT64].bin_starts(ordered, mass_before, bins)[1:]
     below, above = ordered[starts - 1].astype(FLOAT64), ordered[starts].astype(FLOAT64)
     if ordered.dtype.kind != "f" and max(-low, high) > 2**53:
-        above = np.array([_float_below(number) for number in ordered[starts].tolist()])
+        above = rounded_down(ordered[starts])
         if any(a <= b for a, b in zip(above.tolist(), ordered[starts - 1].tolist(), strict=True)):
             raise ValueError(
                 f"{name} holds integers that float64 cannot tell apart. "

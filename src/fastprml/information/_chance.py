@@ -1,10 +1,12 @@
 """Mutual information less its mean over shufflings of the samples."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fastprml._arrays import FLOAT64, Array, describe
+from fastprml._arrays import FLOAT64, Array
+from fastprml._input.refusal import refuse
 from fastprml.information._cells import Cells, cell_keys, occupied_cells, renumber, stored_counts
 from fastprml.information._kernels import PAIRS, readable
 
@@ -20,7 +22,7 @@ class Order(NamedTuple):
 
 class Gain(NamedTuple):
     nats: float
-    significant: bool  # whether it is over two standard deviations of chance
+    deviation: float  # the standard one, of what chance gives
     groups: Array  # the partition of x's ordered levels that gave it
 
 
@@ -43,8 +45,17 @@ def gain(
     values = np.array([part[order] for part in sums], FLOAT64)
     values[1:] *= values[0].sum() / (values[-1].sum() or 1)
     groups = np.arange(sides[0][2], dtype=np.int32)
-    found = PAIRS[FLOAT64].gain(indices, values, [side[1:] for side in sides], dispersion, groups)
-    return Gain(max(found[0], 0) / max(values[0].sum(), 1), found[1] > 0, groups)
+    found, assured = PAIRS[FLOAT64].gain(
+        indices, values, [side[1:] for side in sides], dispersion, groups
+    )
+    rows = max(values[0].sum(), 1)
+    return Gain(max(found, 0) / rows, (found - assured) / 2 / rows, groups)
+
+
+def are_significant(nats: Array, deviations: Array, rows: float) -> Array:
+    """Which of these gains chance would hardly give any of them: Laurent and Massart's bound."""
+    surprise = math.log(3 * len(nats))
+    return np.asarray(nats > deviations * math.sqrt(2 * surprise) + surprise / rows)
 
 
 def dispersion_of(weights: Array) -> float:
@@ -54,12 +65,10 @@ def dispersion_of(weights: Array) -> float:
 
 def check_whole(table: Array | Cells, way_out: str) -> None:
     counts = readable(stored_counts(table))
-    if counts.dtype.kind == "f" and not (whole := np.floor(counts) == counts).all():
+    if counts.dtype.kind == "f":
         name = "table's stored counts" if isinstance(table, Cells) else "table"
-        raise ValueError(
-            f"{describe(name, counts, int(whole.argmin()))}. The adjustment for chance needs whole "
-            f"counts of samples; {way_out} does not."
-        )
+        advice = f"The adjustment for chance needs whole counts of samples; {way_out} does not."
+        refuse(counts, name, np.floor(counts) != counts, advice)
 
 
 def check_samples(total: float, way_out: str) -> None:

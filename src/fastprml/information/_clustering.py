@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
-from fastprml._checks import check_choice
+from fastprml._input.options import check_choice
 from fastprml._threads import map_blocks
 from fastprml.information._cells import Cells, stored_counts
 from fastprml.information._chance import check_samples, check_whole

@@ -7,19 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
-from fastprml._checks import check_weights
+from fastprml._input.containers import Column
+from fastprml._input.labels import FACTORIZING, factorize
+from fastprml._input.refusal import first_where
+from fastprml._input.weights import check_weights
 from fastprml.information._cells import Cells, add_up, fits_dense, sums_by
 from fastprml.information._counting import (
     MISSING,
     REFUSED,
-    Axis,
+    Dimension,
     count_cells,
     extremes,
-    first_present,
     locate,
 )
-from fastprml.information._kernels import COUNTING, FACTORIZING, readable, readable_type
-from fastprml.information._labels import Column, factorize
+from fastprml.information._kernels import COUNTING, readable, readable_type
 
 
 class Coding(NamedTuple):
@@ -118,11 +119,11 @@ def tabulate(codings: list[Coding], weights: Array | None) -> tuple[Array | Cell
 def _tabulate_dense(
     codings: list[Coding], weights: Array | None, shape: tuple[int, ...]
 ) -> tuple[Array, bool, bool]:
-    axes: list[Axis] = []
+    axes: list[Dimension] = []
     for values, lowest, size, levels, gaps in codings:
-        axes.append(Axis(values, (lowest, size), REFUSED if levels is None else MISSING))
+        axes.append(Dimension(values, (lowest, size), REFUSED if levels is None else MISSING))
         if gaps is not None:  # one more axis, whose only level is False
-            axes.append(Axis(gaps, (0, 1), MISSING))
+            axes.append(Dimension(gaps, (0, 1), MISSING))
     cells = math.prod(shape)
     table = count_cells(axes, cells, weights)
     refused, _, missing = table[cells + REFUSED :].tolist()
@@ -137,7 +138,7 @@ def _tabulate_sparse(
     missing: list[Array] = []
     for values, lowest, size, levels, gaps in codings:
         index = np.empty(values.size, np.int32)
-        locate(Axis(values, (lowest, size), REFUSED), index)
+        locate(Dimension(values, (lowest, size), REFUSED), index)
         indices.append(index)
         if index.max(initial=0) == size:
             (refused if levels is None else missing).append(index == size)
@@ -147,7 +148,7 @@ def _tabulate_sparse(
             missing.append(gaps.reshape(-1))
     absent = [*refused, *missing]
     if weights is not None:
-        check_weights(weights, "sample_weight")
+        check_weights(weights)
         weights = weights.reshape(-1)
         absent += [] if weights.all() else [weights == 0]
     found = [False, False]
@@ -156,7 +157,7 @@ def _tabulate_sparse(
         off, gaps, left_out = (
             reduce(np.logical_or, m, nowhere) for m in (refused, missing, absent)
         )
-        found = [first_present(rows, weights) is not None for rows in (off & ~gaps, gaps)]
+        found = [first_where(rows, rows, weights) is not None for rows in (off & ~gaps, gaps)]
         indices = [index[~left_out] for index in indices]
         weights = None if weights is None else weights[~left_out]
     masses = None if weights is None else weights.astype(FLOAT64, copy=False)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastprml._checks import check_choice, whole_number
+from fastprml._input.options import check_choice, whole_number
 
 Target = Literal["labels", "continuous"] | None
 
@@ -32,14 +32,6 @@ def most_labels(bins: int | None) -> int:
     return FEW_VALUES if bins is None else whole_number(bins, "bins", 2)
 
 
-def is_labels(*, numeric: bool, distinct: int, bins: int | None, named: bool = False) -> bool:
-    """Whether a column is labels. ``distinct`` need not be counted past `most_labels` + 1.
-
-    ``numeric`` is False for strings and categoricals; ``named`` is for `categorical_columns`.
-    """
-    return named or not numeric or distinct <= most_labels(bins)
-
-
 def target_is_labels(
     *, numeric: bool, distinct: int, whole: bool, bins: int | None, target: Target
 ) -> bool:
@@ -52,7 +44,7 @@ def target_is_labels(
         raise ValueError('target is "continuous", but y does not hold numbers. Leave target out.')
     if target is not None:
         return target == "labels"
-    labels = is_labels(numeric=numeric, distinct=distinct, bins=bins)
+    labels = not numeric or distinct <= most_labels(bins)
     if not labels and whole and distinct > FEW_VALUES:
         raise ValueError(
             f"y holds over {FEW_VALUES} different whole numbers, which could be classes or "

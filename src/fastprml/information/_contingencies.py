@@ -2,38 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastprml._arrays import Array, describe
-from fastprml._checks import CountingNanPolicy, check_cells, check_counting_policy
+from fastprml._arrays import Array
+from fastprml._input.containers import Column
+from fastprml._input.labels import as_labels, factorize, refuse_gaps, sort_levels, unite_levels
+from fastprml._input.options import CountingNanPolicy, check_cells, check_counting_policy
+from fastprml._input.refusal import refuse
+from fastprml._input.tables import as_index, name_of
+from fastprml._input.times import public_times
+from fastprml._input.weights import as_weights
 from fastprml._lazy import lazy
 from fastprml.information._cells import Cells, add_up, fits_dense, occupied_cells, stored_counts
 from fastprml.information._coding import count_labels, fractions
-from fastprml.information._counting import (
-    argument_names,
-    as_weights,
-    check_sums,
-    common_shape,
-    first_present,
-)
-from fastprml.information._labels import (
-    Column,
-    as_column,
-    factorize,
-    missing_label,
-    sort_levels,
-    unite_levels,
-)
+from fastprml.information._counting import argument_names, check_sums, common_shape, in_one_order
+from fastprml.information._display import CountTable
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Contingency:
+class Contingency(CountTable):
     """Counts of combinations of labels, made by `contingency`. Tables add up by label.
 
     A table with far more cells than samples keeps only the occupied ones, and the measures read
@@ -42,13 +36,17 @@ class Contingency:
     Examples
     --------
     >>> both = fp.contingency(["cat", "dog"]) + fp.contingency(["dog", "eel"])
-    >>> both.levels[0].tolist(), both.counts
-    (['cat', 'dog', 'eel'], array([1, 2, 1]))
+    >>> both
+    Contingency(3 levels, total=4)
+      cat  1
+      dog  2
+      eel  1
     """
 
     # In the order of counting, which is all that the measures of one table need.
     _levels: tuple[Array, ...]
     _table: Array | Cells  # where it has one level more than `_levels`, that is for missing values
+    _names: tuple[Hashable, ...]
 
     @lazy
     def _sorted(self) -> tuple[tuple[Array, ...], Array | Cells]:
@@ -68,11 +66,20 @@ class Contingency:
     @property
     def levels(self) -> tuple[Array, ...]:
         """For each dimension, the sorted labels that were seen; a counted gap comes last."""
+        return tuple(map(public_times, self._axis_labels()))
+
+    def _axis_labels(self) -> list[Any]:
         pairs = zip(self._sorted[0], self.shape, strict=True)
-        return tuple(labels if len(labels) == size else _with_gap(labels) for labels, size in pairs)
+        return [labels if len(labels) == size else _with_gap(labels) for labels, size in pairs]
+
+    def _captions(self) -> list[list[str]]:
+        return [list(map(str, levels)) for levels in self.levels]
+
+    def _indexes(self) -> list[Any]:
+        return list(map(as_index, self._axis_labels()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Contingency, (self._levels, self._table)
+        return Contingency, (self._levels, self._table, self._names)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -109,22 +116,17 @@ class Contingency:
             with np.errstate(over="ignore"):
                 table = first + second
         check_sums(stored_counts(table))
-        return Contingency(levels, table)
+        return Contingency(levels, table, self._names)
 
-    def __radd__(self, other: int) -> Contingency:
-        """For `sum`, which starts from 0."""
-        return self if isinstance(other, int) and other == 0 else NotImplemented
-
-    def __repr__(self) -> str:
+    def _heading(self) -> str:
         total = stored_counts(self._table).sum()
         return f"Contingency({' x '.join(map(str, self.shape))} levels, total={total:.15g})"
 
 
 def _with_gap(labels: Array) -> Array:
     if labels.dtype.kind in "fmM":
-        return np.append(
-            labels, np.array("NaN" if labels.dtype.kind == "f" else "NaT", labels.dtype)
-        )
+        gap = np.array("NaN" if labels.dtype.kind == "f" else "NaT", labels.dtype)
+        return np.append(labels, gap).view(labels.dtype)
     return np.append(labels.astype(object), np.array([None]))
 
 
@@ -189,39 +191,35 @@ def contingency(
     """
     check_counting_policy(nan_policy)
     names = argument_names("labels", labels)
-    columns = list(map(as_column, labels, names))
+    *given, sample_weight = in_one_order(labels, names, sample_weight)
+    columns = list(map(as_labels, given, names))
     shape = common_shape([column.values for column in columns], "labels")
     weights = as_weights(sample_weight, shape)
     levels, table, fractional, missing = count_labels(columns, names, weights)
     if missing and nan_policy == "raise":
-        _refuse_missing(columns, names, weights)
+        for column, name in zip(columns, names, strict=True):
+            refuse_gaps(column, name, _gaps(column, name), weights)
     if missing and nan_policy == "count":
         levels, table, fractional, _ = count_labels(columns, names, weights, counts_gaps=True)
     if fractional:
         _refuse_fractions(columns, names, weights, nan_policy == "omit")
     if weights is not None:
         check_sums(stored_counts(table))
-    return Contingency(levels, table)
+    return Contingency(levels, table, tuple(map(name_of, labels)))
 
 
 def _gaps(column: Column, name: str) -> Array:
     return np.asarray(factorize(column.flat(), name)[0] < 0)
 
 
-def _refuse_missing(columns: list[Column], names: list[str], weights: Array | None) -> None:
-    for column, name in zip(columns, names, strict=True):
-        if (first := first_present(_gaps(column, name), weights)) is not None:
-            raise missing_label(name, column, first)
-
-
 def _refuse_fractions(
     columns: list[Column], names: list[str], weights: Array | None, omit: bool
 ) -> None:
     complete = ~(np.logical_or.reduce(list(map(_gaps, columns, names))) & omit)
+    advice = (
+        ", not a whole number, so not a label. Use histogram to count continuous values in bins."
+    )
     for column, name in zip(columns, names, strict=True):
-        first = first_present(fractions(column.values).reshape(-1) & complete, weights)
-        if first is not None:
-            raise ValueError(
-                f"{describe(name, column.values, first)}, not a whole number, so not a label. "
-                "Use histogram to count continuous values in bins."
-            )
+        refuse(
+            column.values, name, fractions(column.values).reshape(-1) & complete, advice, weights
+        )

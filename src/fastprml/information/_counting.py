@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastprml._arrays import FLOAT64, Array, as_numbers
-from fastprml._checks import check_weights
+from fastprml._arrays import FLOAT64, Array
+from fastprml._input.axes import check_rows, in_order_of, is_plain
+from fastprml._input.containers import column_names
+from fastprml._input.weights import check_weights
 from fastprml._threads import ALONE, fold_blocks, map_blocks, plan
 from fastprml.information._kernels import COUNTING, readable
 
@@ -13,7 +15,7 @@ from fastprml.information._kernels import COUNTING, readable
 BELOW, ABOVE, REFUSED, DROPPED, MISSING, CLIPPED = range(6)
 
 
-class Axis(NamedTuple):
+class Dimension(NamedTuple):
     samples: Array
     grid: Array | tuple[int, int]  # float64 edges, or the lowest whole number and how many
     outside: int  # what becomes of a sample off the grid. BELOW stands for ABOVE too.
@@ -27,16 +29,13 @@ _BLOCK = 2**18
 _SCAN = 0.1  # nanoseconds to read a sample; to bin it takes about four times that
 
 
-def as_weights(sample_weight: object, shape: tuple[int, ...]) -> Array | None:
-    """One weight for each sample. `count_cells` checks their values."""
-    if sample_weight is None:
-        return None
-    weights = as_numbers(sample_weight, "sample_weight")
-    if weights.shape != shape:
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}. Pass one weight for each sample: {shape}."
-        )
-    return weights
+def in_one_order(arguments: tuple[Any, ...], names: list[str], weights: Any) -> list[Any]:
+    """The arrays and then the weights, with their rows checked and named dimensions alike."""
+    given = [*arguments, weights]
+    if arguments and not all(map(is_plain, given)):
+        given = [in_order_of(value, arguments[0]) for value in given]
+        check_rows((*names, "sample_weight"), *given)
+    return given
 
 
 def common_shape(arrays: list[Array], name: str) -> tuple[int, ...]:
@@ -65,7 +64,7 @@ def argument_names(name: str, arguments: tuple[Any, ...]) -> list[str]:
     """What error messages call the arrays that were passed one per dimension."""
     if len(arguments) > 1:
         return [f"{name}[{i}]" for i in range(len(arguments))]
-    if arguments and len(getattr(arguments[0], "columns", ())) > 1 and arguments[0].shape[1:]:
+    if arguments and not is_plain(arguments[0]) and len(column_names(arguments[0]) or ()) > 1:
         raise TypeError(f"{name} is a DataFrame. Pass its columns as separate arguments.")
     return [name]
 
@@ -92,11 +91,11 @@ def _memory_order(array: Array) -> list[int]:
     return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
 
 
-def _cut(axes: list[Axis], start: int, stop: int) -> list[Axis]:
-    return [Axis(readable(_flat_part(axis[0], start, stop)), *axis[1:]) for axis in axes]
+def _cut(axes: list[Dimension], start: int, stop: int) -> list[Any]:
+    return [(readable(_flat_part(axis[0], start, stop)), *axis[1:]) for axis in axes]
 
 
-def count_cells(axes: list[Axis], cells: int, weights: Array | None) -> Array:
+def count_cells(axes: list[Dimension], cells: int, weights: Array | None) -> Array:
     """The flat table of counts, followed by those that are set aside."""
     size = axes[0][0].size
     if axes[0][0].ndim > 1 and weights is None:  # sums of weights would depend on the layout
@@ -140,7 +139,7 @@ def count_cells(axes: list[Axis], cells: int, weights: Array | None) -> Array:
     return tables[0]
 
 
-def locate(axis: Axis, out: Array) -> None:
+def locate(axis: Dimension, out: Array) -> None:
     """Write each sample's bin to ``out``, or the number of bins if it has none."""
     for start in range(0, len(out), 16 * _BLOCK):
         stop = start + 16 * _BLOCK
@@ -163,13 +162,6 @@ def extremes(samples: Array, kept: Array | None = None) -> tuple[Any, Any]:
     block, brief = plan(samples.size, _SCAN)
     found = map_blocks(run, samples.size, min(block, 4 * _BLOCK), brief)
     return min(low for low, _ in found), max(high for _, high in found)
-
-
-def first_present(bad: Array, weights: Array | None) -> int | None:
-    """The flat index of the first bad row that has any weight."""
-    if weights is not None:
-        bad = bad.reshape(weights.shape) & (weights != 0)
-    return int(bad.argmax()) if bad.any() else None
 
 
 def check_sums(counts: Array) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from fastprml._arrays import FLOAT64
-from fastprml._checks import check_choice, nats_per_unit, whole_number
+from fastprml._input.options import check_choice, nats_per_unit, whole_number
 from fastprml.information._cells import Cells, stored_counts
 from fastprml.information._chance import check_samples, check_whole, gain
 from fastprml.information._contingencies import Contingency

@@ -7,21 +7,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastprml._arrays import FLOAT32, FLOAT64, Array, as_numbers, dense, describe
-from fastprml._checks import CountingNanPolicy
+from fastprml._arrays import FLOAT32, FLOAT64, Array, dense
+from fastprml._input.containers import Column
+from fastprml._input.labels import factorize, refuse_gaps
+from fastprml._input.numbers import as_numbers
+from fastprml._input.options import CountingNanPolicy
+from fastprml._input.refusal import refuse
+from fastprml._input.tables import Frame
+from fastprml._input.times import times_of
 from fastprml._threads import map_blocks
 from fastprml.information import _column_rule as rule
 from fastprml.information._binning import before_nan, sort_samples
 from fastprml.information._chance import Order
-from fastprml.information._counting import first_present
-from fastprml.information._frames import Frame
 from fastprml.information._kernels import PAIRS, QUANTILES, readable, readable_type
-from fastprml.information._labels import Column, factorize, missing_label
 
 BYTE_LEVELS = 255  # and one code for a gap
 
 _BLOCK = 2**19
-_QUANTITIES = numbers.Number, datetime.date, datetime.time, datetime.timedelta
+_QUANTITIES = numbers.Number, datetime.time
 
 
 class Variable(NamedTuple):
@@ -212,10 +215,9 @@ class Encoder:
             codes = np.where(gaps, np.int32(len(levels)), codes) if has_gaps else codes
             variable = Variable(codes, len(levels), has_gaps)
         if variable.has_gaps and self.nan_policy == "raise":
-            first = int(np.argmax(variable.codes == variable.levels))
-            if self.present is not None:
-                first = int(np.flatnonzero(self.present)[first])
-            raise missing_label(name, column, first)
+            gaps = np.zeros(len(values), bool)
+            gaps[... if self.present is None else self.present] = variable.codes == variable.levels
+            refuse_gaps(column, name, gaps)
         return variable
 
     def _quantities(
@@ -258,12 +260,15 @@ class Encoder:
 
     def _refuse_infinity(self, column: Column, name: str) -> None:
         infinite = np.isinf(as_numbers(column.values, name))
-        first = first_present(
-            infinite if column.gaps is None else infinite & ~column.gaps, self.present
+        advice = (
+            'Replace it with a finite number, or with NaN and pass nan_policy="count" or "omit".'
         )
-        raise ValueError(
-            f"{describe(name, column.values, first or 0)}. Replace it with a finite number, or "
-            'with NaN and pass nan_policy="count" or "omit".'
+        refuse(
+            column.values,
+            name,
+            infinite if column.gaps is None else infinite & ~column.gaps,
+            advice,
+            self.present,
         )
 
 
@@ -298,20 +303,20 @@ def _as_quantities(column: Column, name: str) -> tuple[Array, Array | None] | No
     values, gaps, categories = column
     if categories is not None:
         return None
+    if (times := times_of(column, name)) is not None:
+        return times.astype(np.int64), np.isnat(times)
     if values.dtype.kind == "O":
         codes, levels = factorize(column, name)
         if levels.dtype.kind == "O":
             kinds = set(map(type, levels))
-            if not all(issubclass(k, _QUANTITIES) or k.__name__ == "Period" for k in kinds):
+            if not all(issubclass(k, _QUANTITIES) for k in kinds):
                 return None
             # Decimals, huge integers and the like. Only their order matters.
             levels = np.arange(len(levels)) + (0.0 if kinds == {int} else 0.5)
         if not len(levels):
             return None
         values, gaps = levels[codes], codes < 0
-    if values.dtype.kind in "mM":
-        times = np.isnat(values)
-        return values.astype(np.int64), times if gaps is None else times | gaps
+        values = values.view(np.int64) if values.dtype.kind in "mM" else values
     return None if values.dtype.kind in "SUT" else (as_numbers(values, name), gaps)
 
 

@@ -8,21 +8,22 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
-from fastprml._checks import (
+from fastprml._input.axes import check_rows
+from fastprml._input.labels import as_labels
+from fastprml._input.options import (
     CountingNanPolicy,
     check_cells,
     check_choice,
     check_counting_policy,
-    check_weights,
     nats_per_unit,
     whole_number,
 )
+from fastprml._input.tables import Frame, label_matrix, label_positions, label_scores
+from fastprml._input.weights import as_weights, check_weights
+from fastprml.information._chance import are_significant
 from fastprml.information._column_rule import Target, categorical_columns, most_labels
-from fastprml.information._counting import as_weights
 from fastprml.information._dependence import Correction, check_correction
 from fastprml.information._encoding import Encoder, Variable
-from fastprml.information._frames import Frame
-from fastprml.information._labels import as_column
 from fastprml.information._pairs import Pairs
 
 if TYPE_CHECKING:
@@ -45,7 +46,8 @@ class _Problem:
         check_correction(correction)
         self._correction = correction
         bins = None if bins is None else most_labels(bins)
-        self.frame = Frame(X)
+        self.frame, self._given = Frame(X), (X, sample_weight)
+        check_rows(("X", "sample_weight"), X, sample_weight)
         self._named = categorical_columns(categorical, self.frame.width, self.frame.names)
         present, weights = self._weighted_rows(sample_weight)
         rows = self.frame.rows if weights is None else len(weights)
@@ -58,11 +60,9 @@ class _Problem:
         weights = as_weights(sample_weight, (self.frame.rows,))
         if weights is None:
             return None, None
-        check_weights(weights, "sample_weight")
+        check_weights(weights, some=True)
         present = None if weights.all() else weights != 0
         weights = (weights if present is None else weights[present]).astype(FLOAT64)
-        if not len(weights):
-            raise ValueError("sample_weight is all zero. Give some rows a weight.")
         largest = float(weights.max())
         if self._correction == "miller-madow" and largest < 1 and weights.sum() < 1.01:
             raise ValueError(
@@ -75,10 +75,8 @@ class _Problem:
 
     def target(self, y: Any, target: Target) -> Variable:
         check_choice(target, "target", (None, "labels", "continuous"))
-        if hasattr(y, "columns") and y.shape == (self.frame.rows, 1):
-            column = Frame(y).column(0)  # an array of it would forget that it is categorical
-        else:
-            column = as_column(y, "y")
+        check_rows(("X", "y", "sample_weight"), self._given[0], y, self._given[1])
+        column = as_labels(y, "y")
         if column.values.shape not in ((self.frame.rows,), (self.frame.rows, 1)):
             raise ValueError(
                 f"y has shape {column.values.shape}. Pass one value for each of the "
@@ -119,7 +117,7 @@ def mutual_information_scores(
     ----------
     X : array_like or DataFrame, shape (n, d)
     y : array_like, shape (n,)
-        It is read by the same rule, and matched with the rows by position.
+        It is read by the same rule.
     bins : int, optional
         A fixed number of quantile bins, for each column that has more values than that.
     categorical : sequence, optional
@@ -158,7 +156,7 @@ def mutual_information_scores(
     for start in range(0, frame.width, step):
         stop = min(start + step, frame.width)
         scores[start:stop] = problem.pairs(start, stop).against(None, labels)
-    return frame.label_scores(scores / unit)
+    return label_scores(frame.given, scores / unit)
 
 
 def mutual_information_matrix(
@@ -195,7 +193,7 @@ def mutual_information_matrix(
     check_cells((width, width), "The matrix", "Keep fewer columns, or use select_features.")
     matrix = problem.pairs(0, width).matrix()
     matrix /= unit
-    return problem.frame.label_matrix(matrix)
+    return label_matrix(problem.frame.given, matrix)
 
 
 def select_features(
@@ -245,7 +243,7 @@ def select_features(
     check_choice(method, "method", ("cmim", "mrmr", "jmi"))
     options = bins, categorical, target, sample_weight, nan_policy, correction
     frame, _, chosen = score_and_select(X, y, k, method, *options)
-    return frame.label_positions(chosen)
+    return label_positions(frame.given, chosen)
 
 
 def score_and_select(
@@ -266,12 +264,14 @@ def score_and_select(
     if (k := whole_number(k, "k")) > width:
         raise ValueError(f"k is {k}, but X has {width} columns. Ask for at most that many.")
     labels, pairs = problem.target(y, target), problem.pairs(0, width)
-    left, significant = np.arange(pairs.width), np.zeros(pairs.width, bool)
-    scores = relevance = pairs.against(left, labels, significant=significant)
+    left, deviations = np.arange(width), np.zeros(width)
+    scores = relevance = pairs.against(left, labels, deviations=deviations)
     varies = pairs.variables.levels > 1
     varies[list(pairs.variables.wide)] = True
     # mRMR would prefer a column that tells nothing, since it repeats nothing either.
-    standing = varies.astype(int) + (significant & (method == "mrmr"))
+    standing = varies.astype(int)
+    if method == "mrmr" and correction == "chance":
+        standing += are_significant(relevance, deviations, pairs.effective_rows)
     if method == "scores":
         return problem.frame, relevance, np.lexsort((~varies, -relevance))[:k]
     # A column's score has taken in the first `updates` of the chosen columns.

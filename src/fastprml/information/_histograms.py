@@ -2,44 +2,48 @@
 
 from __future__ import annotations
 
-import math
+import itertools
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from fastprml._arrays import FLOAT64, Array, describe
-from fastprml._checks import (
-    CountingNanPolicy,
-    check_choice,
-    check_counting_policy,
-)
+from fastprml._arrays import FLOAT64, Array
+from fastprml._input.containers import Column
+from fastprml._input.integers import are_wide, rounded_down
+from fastprml._input.labels import refuse_gaps
+from fastprml._input.options import CountingNanPolicy, check_choice, check_counting_policy
+from fastprml._input.refusal import refuse
+from fastprml._input.tables import as_index, name_of
+from fastprml._input.times import check_clock, clock_of, public_times
+from fastprml._input.weights import as_weights
 from fastprml.information._bin_options import (
+    WAY_IN,
     Outside,
     Range,
     choose_edges,
     default_outside,
+    on_one_scale,
     read_bins,
     read_ranges,
     within,
 )
+from fastprml.information._bin_times import as_edges, as_grid, as_samples, in_days, on_ticks
 from fastprml.information._counting import (
-    BELOW,
     CLIPPED,
     DROPPED,
     MISSING,
     REFUSED,
-    Axis,
+    Dimension,
     argument_names,
-    as_weights,
     check_sums,
     common_shape,
-    count_cells,
-    first_present,
+    in_one_order,
 )
-from fastprml.information._drift import Strays, differ, with_own_cells
-from fastprml.information._labels import Column, as_samples, missing_label
+from fastprml.information._display import CountTable
+from fastprml.information._drift import Strays, count_with_strays, differ, with_own_cells
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -48,7 +52,7 @@ _FATES = {"raise": REFUSED, "drop": DROPPED, "clip": CLIPPED}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Histogram:
+class Histogram(CountTable):
     """Counts of samples in bins, made by `histogram`. Those with the same edges add up.
 
     Attributes
@@ -57,7 +61,7 @@ class Histogram:
         One axis per dimension. int64, or float64 with weights. With ``nan_policy="count"``, each
         axis ends with one more bin, for missing values.
     edges : tuple of ndarray
-        For each dimension, one more edge than it has bins.
+        For each dimension, one more edge than it has bins: float64, or times.
     outside : tuple of str
         For each dimension, what happens to a sample beyond the edges when the bins are reused.
 
@@ -74,22 +78,32 @@ class Histogram:
     outside: tuple[Outside, ...]
     # For each dimension whose edges came from samples, the range of those.
     _ranges: tuple[Range | None, ...] = ()
+    _names: tuple[Hashable, ...] = ()
     _strays: Strays | None = None
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the counts."""
+        return self.counts.shape
+
+    @property
+    def _bins(self) -> tuple[slice, ...]:
+        """The part of the counts that is not for missing values."""
+        return tuple(slice(len(edges) - 1) for edges in self.edges)
+
+    @property
     def _known(self) -> Array:
-        """The counts without the bins for missing values."""
-        return self.counts[tuple(slice(len(edges) - 1) for edges in self.edges)]
+        return self.counts[self._bins]
 
     @property
     def density(self) -> Array:
-        """``counts / (total * bin volume)``, which integrates to 1, without the gaps."""
+        """``counts / (total * bin volume)``, without the gaps; times count in days."""
         if not self._known.any():
             raise ValueError("The histogram is empty, so it has no density. Add samples to it.")
         with np.errstate(all="ignore"):
             density: Array = self._known / self._known.max()
             density /= density.sum()
-            for widths in np.ix_(*map(np.diff, self.edges)):
+            for widths in np.ix_(*(np.diff(in_days(edges)) for edges in self.edges)):
                 np.divide(density, widths, out=density, where=density > 0)
         return density
 
@@ -101,15 +115,41 @@ class Histogram:
             counts = first.counts + second.counts
             strays = first._strays and second._strays and first._strays.plus(second._strays)
         check_sums(counts)
-        return Histogram(counts, self.edges, self.outside, self._ranges, strays)
+        return replace(self, counts=counts, _strays=strays)
 
-    def __radd__(self, other: int) -> Histogram:
-        """For `sum`, which starts from 0."""
-        return self if isinstance(other, int) and other == 0 else NotImplemented
+    def _axis_labels(self) -> list[Array | None]:
+        return [None] * len(self.edges)
 
-    def __repr__(self) -> str:
-        axes = " x ".join(f"{len(e) - 1} bins on [{e[0]:g}, {e[-1]:g}]" for e in self.edges)
+    def _heading(self) -> str:
+        ends = [(len(edges) - 1, *_as_text(edges[[0, -1]])) for edges in self.edges]
+        axes = " x ".join(f"{bins} bins on [{low}, {high}]" for bins, low, high in ends)
         return f"Histogram({axes}, total={self.counts.sum():.15g})"
+
+    def _captions(self) -> list[list[str]]:
+        captions = []
+        for (*edges, last), size in zip(map(_as_text, self.edges), self.shape, strict=True):
+            bins = [f"[{low}, {high})" for low, high in itertools.pairwise(edges)]
+            captions.append([*bins, f"[{edges[-1]}, {last}]", "missing"][:size])
+        return captions
+
+    def _indexes(self) -> list[Any]:
+        import pandas
+
+        indexes = [pandas.IntervalIndex.from_breaks(as_index(e), "left") for e in self.edges]
+        pairs = zip(indexes, self.shape, strict=True)
+        return [own if len(own) == size else own.insert(len(own), np.nan) for own, size in pairs]
+
+
+def _as_text(edges: Array) -> list[str]:
+    """With as few digits as tell them apart."""
+    if edges.dtype.kind == "m":
+        return [f"{days:g} days" for days in edges / np.timedelta64(1, "D")]
+    if (edges := public_times(edges)).dtype.kind == "O":
+        return list(map(str, edges))
+    if edges.dtype.kind == "M":
+        return list(np.datetime_as_string(edges, "auto"))
+    texts = ([f"{edge:.{digits}g}" for edge in edges] for digits in range(6, 18))
+    return next(text for text in texts if len(set(text)) == len(set(edges)))
 
 
 def with_same_bins(first: Histogram, second: Histogram) -> tuple[Histogram, Histogram]:
@@ -126,7 +166,7 @@ def with_same_bins(first: Histogram, second: Histogram) -> tuple[Histogram, Hist
 def compared_counts(first: Histogram, second: Histogram) -> list[Array]:
     """The flat counts whose divergence is that of two histograms."""
     first, second = with_same_bins(first, second)
-    if first._strays and second._strays and differ(first._strays, second._strays):
+    if first._strays and second._strays and differ(first._strays, second._strays, first._bins):
         return with_own_cells(first._strays, second._strays)
     return [first.counts.reshape(-1), second.counts.reshape(-1)]
 
@@ -138,6 +178,7 @@ def _check_same_edges(first: Histogram, second: Histogram) -> None:
         difference = f"their shapes are {first._known.shape} and {second._known.shape}"
     else:
         for axis, (a, b) in enumerate(zip(first.edges, second.edges, strict=True)):
+            check_clock("The second histogram", clock_of(b.dtype), "the first", clock_of(a.dtype))
             if a is not b and (unequal := a != b).any():
                 i = unequal.argmax()
                 difference = f"edges[{axis}][{i}] is {a[i]} in one and {b[i]} in the other"
@@ -166,7 +207,7 @@ def histogram(
     Parameters
     ----------
     *samples : array_like, shape (n,)
-        One array for each dimension. Arrays with more axes are flattened.
+        One array of numbers or times for each dimension. Arrays with more axes are flattened.
     bins : int, array_like, str or Histogram
         A number of bins, their edges, or the name of a rule of `numpy.histogram_bin_edges`. For
         several dimensions, one number or a sequence with an entry for each. A `Histogram` lends
@@ -204,97 +245,87 @@ def histogram(
     check_choice(strategy, "strategy", ("uniform", "quantile"))
     check_choice(outside, "outside", (None, "raise", "clip", "drop"))
     names = argument_names("samples", samples)
-    columns = list(map(as_samples, samples, names))
+    *given, sample_weight = in_one_order(samples, names, sample_weight)
+    held = list(map(as_samples, given, names))
+    weights = as_weights(sample_weight, common_shape([column.values for column in held], "samples"))
+    if not isinstance(bins, Histogram):
+        options = (
+            [column.values for column in held],
+            read_bins(bins, len(held)),
+            read_ranges(range, len(held)),
+        )
+        wanted, ranges, types = zip(*map(on_one_scale, *options), strict=True)
+    elif len(bins.edges) == len(held) and range is None:
+        types = tuple(edges.dtype for edges in bins.edges)
+    else:
+        raise ValueError(
+            f"bins is {bins._heading()}. Pass {len(bins.edges)} array(s) of samples, and no range."
+        )
+    columns = list(map(on_ticks, held, names, types))
     if counts_gaps := nan_policy == "count":
-        columns = [c if c.gaps is None else Column(np.where(c.gaps, np.nan, c[0])) for c in columns]
+        columns = list(map(_with_nan, columns))
     arrays = [column.values for column in columns]
-    weights = as_weights(sample_weight, common_shape(arrays, "samples"))
     masks = [column.gaps for column in columns if column.gaps is not None]
     gaps = reduce(np.logical_or, masks) if masks else None
 
     if isinstance(bins, Histogram):
-        if len(bins.edges) != len(arrays) or range is not None:
-            raise ValueError(
-                f"bins is {bins!r}. Pass {len(bins.edges)} array(s) of samples, and no range."
-            )
         edges, defaults, seen = bins.edges, bins.outside, bins._ranges or (None,) * len(arrays)
     else:
-        wanted, ranges = read_bins(bins, len(arrays)), read_ranges(range, len(arrays))
-        options = wanted, ranges, strategy, outside, nan_policy
-        edges, seen = choose_edges(arrays, names, weights, gaps, *options)
-        defaults = tuple(map(default_outside, wanted, ranges))
+        grids, seen = choose_edges(
+            arrays, names, weights, gaps, wanted, ranges, strategy, outside, nan_policy
+        )
+        edges, defaults = (
+            tuple(map(as_edges, grids, types)),
+            tuple(map(default_outside, wanted, ranges)),
+        )
     policies = defaults if outside is None else (outside,) * len(arrays)
     axes = [
-        Axis(x, grid, BELOW, limits, counts_gaps)
-        if limits and policy == "clip"
-        else Axis(x, grid, _FATES[policy], None, counts_gaps)
-        for x, grid, policy, limits in zip(arrays, edges, policies, seen, strict=True)
+        Dimension(x, as_grid(own), _FATES[policy], None, counts_gaps)
+        for x, own, policy in zip(arrays, edges, policies, strict=True)
     ]
     if gaps is not None:  # one more axis, whose only level is False
-        axes.append(Axis(gaps, (0, 1), MISSING))
-    shape = [len(grid) - 1 + counts_gaps for grid in edges]
-    cells = math.prod(shape)
-    table = count_cells(axes, cells, weights)
-    if table[cells + MISSING] and nan_policy == "raise":
-        _refuse_missing(columns, names, weights)
-    if table[cells + REFUSED]:
-        _refuse_outside(arrays, names, weights, gaps, edges, policies, counts_gaps)
-    counts, strays = table[:cells].reshape(shape), None
-    if any(axis.limits for axis in axes):
-        counts, strays = _with_strays(counts, table[cells:], axes, weights)
+        axes.append(Dimension(gaps, (0, 1), MISSING))
+    shape = tuple(len(own) - 1 + counts_gaps for own in edges)
+    counts, aside, strays = count_with_strays(axes, seen, shape, weights)
+    if aside[MISSING] and nan_policy == "raise":
+        for column, name in zip(held, names, strict=True):
+            values = column.values
+            refuse_gaps(
+                column,
+                name,
+                (values != values) | (column.gaps is not None and column.gaps),
+                weights,
+            )
+    if aside[REFUSED]:
+        _refuse_outside(axes, held, names, edges, weights, gaps)
     check_sums(counts)
-    return Histogram(counts, edges, policies, seen, strays)
+    return Histogram(counts, edges, policies, seen, tuple(map(name_of, samples)), strays)
 
 
-def _with_strays(
-    inside: Array, aside: Array, axes: list[Axis], weights: Array | None
-) -> tuple[Array, Strays]:
-    """The counts with the strays in their bins, and what the histogram remembers of those."""
-    masses, cells, size = aside[:REFUSED], inside.size, axes[0].samples.size
-    below, above, _, *absent = aside.tolist()
-    if weights is not None and (below or above or any(absent)):
-        below, above, _, *absent = count_cells(axes, cells, weights != 0)[cells:].tolist()
-    rows = (size if weights is None else np.count_nonzero(weights)) - sum(absent)
-    strays = Strays(inside, masses, np.array([below, above, rows]))
-    if not (below or above):
-        return inside, strays
-    first: Any = axes[0]
-    if inside.ndim > 1 or first.limits[0] > first.grid[0]:  # else their bins are known
-        axes = [a._replace(outside=CLIPPED, limits=None) if a.limits else a for a in axes]
-        return count_cells(axes, cells, weights)[:cells].reshape(inside.shape), strays
-    counts = inside.copy()
-    counts[0] += masses[0]
-    counts[len(first.grid) - 2] += masses[1]
-    return counts, strays
-
-
-def _refuse_missing(columns: list[Column], names: list[str], weights: Array | None) -> None:
-    for column, name in zip(columns, names, strict=True):
-        missing = column.values != column.values
-        if column.gaps is not None:
-            missing |= column.gaps
-        if (first := first_present(missing, weights)) is not None:
-            raise missing_label(name, column, first)
+def _with_nan(column: Column) -> Column:
+    values, gaps, _ = column
+    if gaps is None:
+        return column
+    return Column(np.where(gaps, np.nan, rounded_down(values) if are_wide(values) else values))
 
 
 def _refuse_outside(
-    arrays: list[Array],
+    axes: list[Dimension],
+    held: list[Column],
     names: list[str],
+    edges: tuple[Array, ...],
     weights: Array | None,
     gaps: Array | None,
-    edges: tuple[Array, ...],
-    policies: tuple[Outside, ...],
-    counts_gaps: bool,
 ) -> None:
-    complete = np.logical_and.reduce([array == array for array in arrays]) | counts_gaps
+    complete = np.logical_and.reduce([a.samples == a.samples for a in axes]) | axes[0].counts_gaps
     if gaps is not None:
         complete &= ~gaps
-    for array, name, grid, policy in zip(arrays, names, edges, policies, strict=True):
-        strays = complete & (array == array) & ~within(array, grid[0], grid[-1])
-        if policy == "raise" and (first := first_present(strays, weights)) is not None:
+    for (samples, grid, fate, *_), (shown, *_), name, own in zip(
+        axes, held, names, edges, strict=False
+    ):
+        if fate == REFUSED:
+            strays = complete & (samples == samples) & ~within(samples, grid[0], grid[-1])
             # A float32 prints as its shortest decimal, which may seem to be inside.
-            shown = array.astype(FLOAT64) if array.dtype.kind in "fV" else array
-            raise ValueError(
-                f"{describe(name, shown, first)}, outside the bins' range [{grid[0]}, {grid[-1]}]. "
-                'Pass outside="clip" to count it in the end bin, or outside="drop".'
-            )
+            shown = shown.astype(FLOAT64) if shown.dtype.kind in "fV" else shown
+            advice = f", outside the bins' range [{own[0]}, {own[-1]}]. {WAY_IN}"
+            refuse(shown, name, strays, advice, weights)

@@ -8,17 +8,9 @@ from fastprml._arrays import Array, DType, float_type
 from fastprml._dispatch import Builds
 
 if TYPE_CHECKING:
-    from fastprml._native.information import (
-        counting,
-        factorizing,
-        joint_tables,
-        measures,
-        pairs,
-        quantiles,
-    )
+    from fastprml._native.information import counting, joint_tables, measures, pairs, quantiles
 
 COUNTING: "Builds[counting.Kernels]" = Builds("counting")
-FACTORIZING: "Builds[factorizing.Kernels]" = Builds("factorizing")
 JOINT_TABLES: "Builds[joint_tables.Kernels]" = Builds("joint_tables")
 MEASURES: "Builds[measures.Kernels]" = Builds("measures")
 PAIRS: "Builds[pairs.Kernels]" = Builds("pairs")

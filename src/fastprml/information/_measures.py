@@ -7,12 +7,17 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from fastprml._arrays import FLOAT64, Array, as_numbers, describe, float_type
-from fastprml._checks import nats_per_unit, real_number
+from fastprml._arrays import FLOAT64, Array, float_type
+from fastprml._input.axes import Axis, as_labelled, check_axis, is_plain
+from fastprml._input.numbers import as_numbers
+from fastprml._input.options import nats_per_unit, real_number
+from fastprml._input.refusal import is_not_probability, refuse
 from fastprml._threads import RowIndex, map_rows, plan
 from fastprml.information._alignment import aligned_counts
+from fastprml.information._bin_times import in_days
 from fastprml.information._cells import stored_counts
 from fastprml.information._contingencies import Contingency
+from fastprml.information._display import CountTable
 from fastprml.information._histograms import Histogram
 from fastprml.information._kernels import MEASURES, readable
 from fastprml.information._rows import (
@@ -30,7 +35,8 @@ if TYPE_CHECKING:
 
     Counts: TypeAlias = ArrayLike | Histogram | Contingency
 
-_SMALL_PSEUDOCOUNT = 1e-4  # up to here it only stands in for a proportion of 0
+_SMALL_PSEUDOCOUNT = 1e-6  # up to here it only stands in for a proportion of 0
+_MOST_PROPORTIONS = 1.1  # their total, once they are rounded for print
 
 
 def surprisal(p: ArrayLike, *, base: float | None = None) -> float | Array:
@@ -54,7 +60,7 @@ def surprisal(p: ArrayLike, *, base: float | None = None) -> float | Array:
     >>> fp.surprisal([1, 0.5, 0.125], base=2)
     array([0., 1., 3.])
     """
-    if type(p) is not np.ndarray and isinstance(p, Histogram | Contingency):
+    if type(p) is not np.ndarray and isinstance(p, CountTable):
         counts = p.counts
         check_counts(counts, "p", tuple(range(counts.ndim)))
         if counts.dtype.kind == "f":  # the total could overflow
@@ -77,13 +83,13 @@ def surprisal(p: ArrayLike, *, base: float | None = None) -> float | Array:
 
         valid = all(map_rows(run, source.shape, min(block, 2**19), brief))
     if not valid:
-        with np.errstate(invalid="ignore"):
-            first = int(np.argmin((probabilities >= 0) & (probabilities <= 1)))
-        raise ValueError(f"{describe('p', probabilities, first)}. Pass probabilities from 0 to 1.")
+        advice = "Pass probabilities from 0 to 1."
+        with np.errstate(invalid="ignore"):  # in their own type, which may be wider than float64
+            refuse(probabilities, "p", is_not_probability(probabilities), advice)
     return (results.T if transposed else results) if results.ndim else float(results)
 
 
-def entropy(counts: Counts, *, axis: int = -1, base: float | None = None) -> float | Array:
+def entropy(counts: Counts, *, axis: Axis = -1, base: float | None = None) -> float | Array:
     """The entropy ``-sum(p * log(p))`` of ``p = counts / sum(counts)``.
 
     Parameters
@@ -91,7 +97,7 @@ def entropy(counts: Counts, *, axis: int = -1, base: float | None = None) -> flo
     counts : array_like, Histogram or Contingency
         Counts or probabilities. A `Histogram` or `Contingency` is one distribution over all its
         axes.
-    axis : int
+    axis : int or str
         The axis of an array along which the bins run. The others are a batch.
     base : float, optional
         Of the logarithm: 2 gives bits. The default gives nats.
@@ -112,14 +118,18 @@ def entropy(counts: Counts, *, axis: int = -1, base: float | None = None) -> flo
         counts, axis = counts.counts.reshape(-1), -1
     elif isinstance(counts, Contingency):
         counts, axis = stored_counts(counts._table).reshape(-1), -1
-    array = as_numbers(counts, "counts")
+    if is_plain(counts):
+        array = as_numbers(counts, "counts")
+    else:
+        array = as_labelled(counts, "counts", tallies=True).values
+        axis = check_axis(axis, array, "counts", counts)
     return measure_counts(ENTROPY, array, array, axis, 0.0, nats_per_unit(base), "counts")
 
 
 def differential_entropy(histogram: Histogram, *, base: float | None = None) -> float:
     """The entropy ``-sum(p * log(p / volume))`` of the density that a histogram describes.
 
-    It depends on the units of the samples, and can be negative.
+    It depends on the units of the samples, which for times are days, and can be negative.
 
     Parameters
     ----------
@@ -144,14 +154,14 @@ def differential_entropy(histogram: Histogram, *, base: float | None = None) -> 
         )
     counts, unit = histogram._known, nats_per_unit(base)
     if counts.ndim == 1:
-        return _spread(KL, counts, histogram.edges[0]) / unit
+        return _spread(KL, counts, in_days(histogram.edges[0])) / unit
     flat = counts.reshape(-1)
     nats = float(measure_counts(ENTROPY, flat, flat, -1, 0.0, 1.0, "histogram.counts"))
     if counts.dtype.kind == "f":
         counts = counts / counts.max()
     for axis, edges in enumerate(histogram.edges):
         masses = counts.sum((*range(axis), *range(axis + 1, counts.ndim)))
-        nats += _spread(CROSS_ENTROPY, masses, edges)
+        nats += _spread(CROSS_ENTROPY, masses, in_days(edges))
     return nats / unit
 
 
@@ -174,7 +184,7 @@ def _spread(measure: int, masses: Array, edges: Array) -> float:
 
 
 def _compare(
-    measure: int, p: Counts, q: Counts, axis: int, base: float | None, pseudocount: float
+    measure: int, p: Counts, q: Counts, axis: Axis, base: float | None, pseudocount: float
 ) -> float | Array:
     unit = nats_per_unit(base)
     if type(pseudocount) is not float or not 0 <= pseudocount < math.inf:
@@ -194,16 +204,22 @@ def _compare(
     return measure_counts(measure, p, q, -1, 0.0, unit) + float(choice) / unit
 
 
-def _refuse_proportions(counts: Array, name: str, axis: int, pseudocount: float) -> None:
-    """Raise if the first rows hold proportions, and the pseudocount would swamp them."""
-    if counts.dtype.kind in "iub" or not (counts.size and -counts.ndim <= axis < counts.ndim):
+def _refuse_proportions(counts: Array, name: str, axis: Axis, pseudocount: float) -> None:
+    """Raise if a row holds proportions, and the pseudocount would swamp them."""
+    if counts.dtype.kind in "iub" or not counts.size:
         return
-    rows = counts.swapaxes(axis, -1)
-    rows = rows[(0,) * (rows.ndim - 2)][:64] if rows.ndim > 1 else rows[None]
-    if pseudocount * rows.shape[1] <= 0.1 or not (rows[0, :4096].sum(dtype=FLOAT64) <= 1.01):
+    rows = np.atleast_2d(
+        counts.swapaxes(0 if counts.ndim == 1 else check_axis(axis, counts, name), -1)
+    )
+    bins = rows.shape[-1]
+    if pseudocount * bins <= 0.1 or not (suspects := rows[..., 0] < 1).any():
         return
+    suspects &= (rows[..., bins // 2] < 1) & (rows[..., -1] < 1)
+    if bins > 4096:
+        suspects &= rows[..., :4096].sum(axis=-1, dtype=FLOAT64) <= _MOST_PROPORTIONS
+    rows = rows[suspects]
     totals = rows.sum(axis=1, dtype=FLOAT64)
-    if (totals <= 1.01).all() and ((rows > 0) & (rows < 1)).any():
+    if len(totals := totals[(totals <= _MOST_PROPORTIONS) & ((rows > 0) & (rows < 1)).any(axis=1)]):
         raise ValueError(
             f"pseudocount is {pseudocount}, but {name} holds proportions that add up to "
             f"{totals[0]:.3g}, which it would swamp. Pass counts, or a pseudocount such as 1e-6."
@@ -211,7 +227,7 @@ def _refuse_proportions(counts: Array, name: str, axis: int, pseudocount: float)
 
 
 def cross_entropy(
-    p: Counts, q: Counts, *, axis: int = -1, base: float | None = None, pseudocount: float = 0.0
+    p: Counts, q: Counts, *, axis: Axis = -1, base: float | None = None, pseudocount: float = 0.0
 ) -> float | Array:
     """The cross-entropy ``-sum(p * log(q))``, after normalising both.
 
@@ -227,7 +243,7 @@ def cross_entropy(
 
 
 def kl_divergence(
-    p: Counts, q: Counts, *, axis: int = -1, base: float | None = None, pseudocount: float = 0.0
+    p: Counts, q: Counts, *, axis: Axis = -1, base: float | None = None, pseudocount: float = 0.0
 ) -> float | Array:
     """The relative entropy ``sum(p * log(p / q))``, after normalising both.
 
@@ -236,9 +252,9 @@ def kl_divergence(
     Parameters
     ----------
     p, q : array_like, Histogram or Contingency
-        Counts or probabilities: the true distribution, then the model. Contingency tables and
-        pandas objects are aligned by label. Histograms must have the same edges.
-    axis : int
+        Counts or probabilities: the true distribution, then the model. Where both have labels
+        they are aligned by them. Histograms must have the same edges.
+    axis : int or str
         The axis of an array along which the bins run. The others are a batch, and broadcast.
     base : float, optional
         Of the logarithm: 2 gives bits. The default gives nats.
@@ -264,7 +280,7 @@ def kl_divergence(
 
 
 def js_divergence(
-    p: Counts, q: Counts, *, axis: int = -1, base: float | None = None, pseudocount: float = 0.0
+    p: Counts, q: Counts, *, axis: Axis = -1, base: float | None = None, pseudocount: float = 0.0
 ) -> float | Array:
     """The Jensen–Shannon divergence ``(KL(p, m) + KL(q, m)) / 2``, with ``m = (p + q) / 2``.
 
@@ -280,7 +296,7 @@ def js_divergence(
 
 
 def population_stability_index(
-    p: Counts, q: Counts, *, axis: int = -1, base: float | None = None, pseudocount: float = 0.0
+    p: Counts, q: Counts, *, axis: Axis = -1, base: float | None = None, pseudocount: float = 0.0
 ) -> float | Array:
     """The population stability index ``sum((p - q) * log(p / q))``, after normalising both.
 

@@ -1,5 +1,7 @@
 """The mutual information of encoded columns with one partner at a time."""
 
+import math
+
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
@@ -15,6 +17,7 @@ from fastprml.information._kernels import PAIRS
 from fastprml.information._tables import information
 
 _PLANE_SYMBOLS = 17  # past this, counting rows beats comparing bit planes
+_FEW_LABELS, _FILLED = 8, 5  # rows in a cell, for the second
 _BLOCK = 2**21  # rows, over all the pairs of one call
 
 
@@ -26,6 +29,7 @@ class Pairs:
         self._by_chance = correction == "chance"
         self._dispersion = dispersion_of(weights) if self._by_chance and weights is not None else 0
         self.width, self.rows = map(int, variables.codes.shape)
+        self.effective_rows = self.rows / (self._dispersion or 1)
         self._widest: int = max(variables.symbols.tolist())
 
     @lazy
@@ -65,12 +69,12 @@ class Pairs:
         chosen: Array | None,
         y: Variable,
         z: Variable | None = None,
-        significant: Array | None = None,
+        deviations: Array | None = None,
     ) -> Array:
         """I[x; y], or I[x; y | z], for each chosen column x.
 
         None is all the columns, for a caller with no further partner: their planes are not kept.
-        Under "chance", ``significant`` is told which results are beyond what chance explains.
+        Under "chance", ``deviations`` gets that part of each `Gain`.
         """
         columns = np.arange(self.width) if chosen is None else chosen
         nats = np.zeros(len(columns))
@@ -78,7 +82,7 @@ class Pairs:
         levels: int = layers * y.levels
         if not levels:
             return nats
-        slow = self._are_wide(columns)
+        slow = self._are_slow(columns, [y] if z is None else [y, z])
         if self._fits(levels):
             partner = y if z is None else _combine(y, z)
             dtype = np.uint8 if levels <= BYTE_LEVELS else np.uint16
@@ -95,8 +99,8 @@ class Pairs:
                 else:
                     native = self._with_planes(*(part[i:j] for part in self.variables[:4]))
                     some = columns[: j - i]
-                flags = None if significant is None else significant[i:j]
-                self._count(native, some, partners, 0, layers, nats[i:j], flags)
+                own = None if deviations is None else deviations[i:j]
+                self._count(native, some, partners, 0, layers, nats[i:j], own)
 
             map_blocks(run, len(columns), self._pairs_per_call(levels))
         else:
@@ -104,9 +108,11 @@ class Pairs:
 
         def run_slowly(i: int, _: int) -> None:
             x = self.variables.variable(int(columns[slow[i]]))
-            nats[slow[i]], flag = self._by_table([x, y] if z is None else [x, y, z])[:2]
-            if significant is not None:
-                significant[slow[i]] = flag
+            variables = [x, y] if z is None else [x, y, z]
+            measure = self._by_shuffling if self._is_thinned(variables) else self._by_table
+            nats[slow[i]], deviation = measure(variables)[:2]
+            if deviations is not None:
+                deviations[slow[i]] = deviation
 
         if slow:
             map_blocks(run_slowly, len(slow), 1)
@@ -126,8 +132,10 @@ class Pairs:
                 nats[i:, i] = nats[i, i:]
 
         map_blocks(fill_rows, self.width, step // self.width | 1)
-        for j, variable in sorted(self.variables.wide.items()):  # threads fill it in any order
-            nats[j] = nats[:, j] = self.against(columns, variable)
+        for j in range(self.width) if self._dispersion else sorted(self.variables.wide):
+            variable = self.variables.variable(j)
+            if j in self.variables.wide or self._is_thinned([variable, variable]):
+                nats[j] = nats[:, j] = self.against(columns, variable)
         return nats
 
     def _fits(self, levels: int) -> bool:
@@ -138,8 +146,11 @@ class Pairs:
         per_cell = 16 if self._by_chance else 2
         return _BLOCK // (self.rows + per_cell * levels * self._widest + 256) | 1
 
-    def _are_wide(self, chosen: Array) -> list[int]:
-        wide = self.variables.wide
+    def _are_slow(self, chosen: Array, partners: list[Variable]) -> list[int]:
+        wide = set(self.variables.wide)
+        for j in chosen.tolist() if self._dispersion else ():
+            if self._is_thinned([self.variables.variable(j), *partners]):
+                wide.add(j)
         return np.flatnonzero(np.isin(chosen, list(wide))).tolist() if wide else []
 
     def _count(
@@ -150,36 +161,74 @@ class Pairs:
         partner: int,
         layers: int,
         out: Array,
-        significant: Array | None = None,
+        deviations: Array | None = None,
     ) -> None:
         options = self.weights, self._dispersion, self.correction
         PAIRS[FLOAT64].information(
-            columns, chosen, partners, partner, layers, *options, out, significant
+            columns, chosen, partners, partner, layers, *options, out, deviations
         )
 
     def as_condition(self, z: Variable, y: Variable) -> Variable:
         """``z`` in the partition that tells most of ``y``, if it has too many levels to fill."""
-        if z.order.levels <= default_bins(self.rows) and not z.order.binned:
+        if not z.order.levels or (z.order.levels <= default_bins(self.rows) and not z.order.binned):
             return z
         groups = self._by_table([z, y]).groups
         rest = groups[-1] + 1 + np.arange(z.levels - len(groups) + 1)
         codes = np.append(groups, rest).astype(np.uint8).take(z.codes)
         return Variable(codes, int(rest[-1]), z.has_gaps)
 
+    def _is_thinned(self, variables: list[Variable]) -> bool:
+        """Whether many labels and unequal weights leave too few effective rows in a cell.
+
+        The kernel's estimate of what chance gives weighted rows holds for well-filled cells.
+        """
+        sizes = [min(v.levels, 2) if v.order.levels else v.levels for v in variables]
+        many = bool(self._dispersion) and max(sizes[:2]) > _FEW_LABELS
+        return many and _FILLED * math.prod(sizes) > self.effective_rows
+
+    def _by_shuffling(self, variables: list[Variable]) -> Gain:
+        """The weights may follow either variable, so each is shuffled in turn; the worse counts."""
+        x, y, *z = variables
+        variables = [self.as_condition(x, y), self.as_condition(y, x), *z]
+        complete = np.logical_and.reduce([v.codes < v.levels for v in variables])
+        if self.weights is None or not complete.any():
+            return Gain(0.0, 0.0, np.empty(0))
+        weights, codings = self.weights[complete], [_coding(v, complete) for v in variables]
+        layers = codings[2].values if z else np.zeros(len(weights), np.uint8)
+        by_layer, generator = layers.argsort(kind="stable"), np.random.default_rng(0)
+
+        def nats(codings: list[Coding]) -> float:
+            return float(information(tabulate(codings, weights)[0], len(codings)))
+
+        chance = np.empty((min(max(2**18 // len(weights), 4), 32), 2))
+        for drawn in chance:
+            order, places = generator.permutation(len(weights)), np.empty(len(weights), np.intp)
+            places[by_layer] = order[layers[order].argsort(kind="stable")] if z else order
+            for side, own in enumerate(codings[:2]):
+                shuffled = own._replace(values=own.values[places])
+                drawn[side] = nats([shuffled, codings[1 - side], *codings[2:]])
+        worse = chance[:, chance.mean(axis=0).argmax()]
+        found = max(nats(codings) - worse.mean(), 0) * weights.sum() / self.rows
+        return Gain(found, worse.std(ddof=1), np.empty(0))
+
     def _by_table(self, variables: list[Variable]) -> Gain:
-        # The code of a gap is off its coding, so it is counted apart from the table.
-        codings = [Coding(v.codes, 0, max(v.levels, 1), None, None) for v in variables]
+        codings = [_coding(v, slice(None)) for v in variables]
         x, y = variables[:2]
         table, _, _ = tabulate(codings, self.weights)
         if not (all(v.levels for v in variables) and stored_counts(table).any()):
-            return Gain(0.0, False, np.arange(x.order.levels))
+            return Gain(0.0, 0.0, np.arange(x.order.levels))
         if not self._by_chance:
             nats = information(table, len(variables), self.correction is not None)
-            return Gain(float(nats), False, np.empty(0))
+            return Gain(float(nats), 0.0, np.empty(0))
         counts = table if self.weights is None else tabulate(codings, None)[0]
         masses = None if self.weights is None else table
         found = gain(counts, (x.order, y.order), masses, self._dispersion)
         return found._replace(nats=found.nats * float(stored_counts(table).sum()) / self.rows)
+
+
+def _coding(variable: Variable, rows: Array | slice) -> Coding:
+    """The code of a gap is off it, so gaps are counted apart from the table."""
+    return Coding(variable.codes[rows], 0, max(variable.levels, 1), None, None)
 
 
 def _combine(y: Variable, z: Variable) -> Variable:

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from fastprml._arrays import FLOAT32, FLOAT64, Array, DType, describe, float_type
-from fastprml._checks import check_axis
+from fastprml._arrays import FLOAT32, FLOAT64, Array, DType, float_type
+from fastprml._input.axes import Axis, check_axis
+from fastprml._input.refusal import refuse
 from fastprml._threads import ALONE, RowIndex, map_blocks, map_rows, plan
 from fastprml.information._kernels import MEASURES, readable
 
@@ -23,11 +24,8 @@ def check_counts(counts: Array, name: str, axes: tuple[int, ...]) -> None:
         raise ValueError(f"{name} is empty: its shape is {counts.shape}. Pass some counts.")
     with np.errstate(invalid="ignore"):
         valid = (counts >= 0) & (counts < np.inf)
-    if not valid.all():
-        raise ValueError(
-            f"{describe(name, counts, int(valid.argmin()))}. Pass counts or probabilities, which "
-            "are finite and not negative. For samples, call histogram or contingency first."
-        )
+    advice = "Pass counts or probabilities, which are finite and not negative."
+    refuse(counts, name, ~valid, f"{advice} For samples, call histogram or contingency first.")
     filled = (counts != 0).any(axes, keepdims=True)
     if not filled.all():
         index = [str(i) for i in np.unravel_index(filled.argmin(), filled.shape)]
@@ -55,7 +53,7 @@ def rescaled(counts: Array, axes: tuple[int, ...], pseudocount: float = 0) -> tu
 
 
 def measure_counts(
-    measure: int, p: Array, q: Array, axis: int, pseudocount: float, unit: float, name: str = "p"
+    measure: int, p: Array, q: Array, axis: Axis, pseudocount: float, unit: float, name: str = "p"
 ) -> float | Array:
     """The measure of each distribution along ``axis``, divided by ``unit``. Checks the counts."""
     if p.ndim == 1 == q.ndim and 0 < len(p) == len(q) and axis in (-1, 0):

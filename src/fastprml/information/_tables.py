@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastprml._arrays import FLOAT64, Array, as_numbers, float_type
+from fastprml._arrays import FLOAT64, Array, float_type
+from fastprml._input.containers import has
+from fastprml._input.numbers import as_numbers
 from fastprml._threads import RowIndex, map_rows, plan
 from fastprml.information._cells import BLOCK, Cells, add_up, cell_keys, renumber, sums_by
 from fastprml.information._contingencies import Contingency
@@ -33,7 +35,7 @@ def as_table(table: Any, dimensions: int | None) -> Table:
         result = table._table
     elif isinstance(table, Histogram):
         result = table.counts
-    elif hasattr(table, "tocoo"):
+    elif has(table, "tocoo"):
         result = _from_scipy(table)
     else:
         array = as_numbers(table, "table")

@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import Array, as_numbers, float_type
-from fastprml._checks import check_choice, check_out
+from fastprml._arrays import Array, float_type
+from fastprml._input.axes import as_targets, check_rows, like, per_class
+from fastprml._input.numbers import as_numbers
+from fastprml._input.options import check_choice
+from fastprml._input.output import check_out
+from fastprml._input.weights import as_weights, broadcasts
 from fastprml._memory import empty, empty_pair
-from fastprml.losses._arguments import broadcasts, sample_weights
 from fastprml.losses._launch import run_elements
 from fastprml.losses._refusals import refuse_binary, refuse_swapped
 from fastprml.losses._results import (
@@ -155,6 +158,7 @@ def binary_cross_entropy(
     probabilities: ArrayLike,
     labels: ArrayLike,
     *,
+    classes: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
 ) -> FloatOrArray:
@@ -166,6 +170,8 @@ def binary_cross_entropy(
         p, the predicted probability of label 1: in [0, 1], and of any shape.
     labels, sample_weight, reduction
         As for `sigmoid_cross_entropy`.
+    classes : pair, optional
+        What stands for 0 and for 1 in ``labels``, which may then be of any type.
 
     Returns
     -------
@@ -177,7 +183,7 @@ def binary_cross_entropy(
     array([69.31471806,         inf,  0.        ])
     """
     return _cross_entropy(
-        "probability loss", probabilities, labels, sample_weight, None, reduction
+        "probability loss", probabilities, labels, sample_weight, None, reduction, classes=classes
     )[0]
 
 
@@ -190,20 +196,25 @@ def _cross_entropy(
     reduction: Reduction,
     derivatives: int = 0,
     out: Array | None = None,
+    classes: ArrayLike | None = None,
 ) -> tuple[Any, Any, Any]:
     """The loss, the gradient and the Hessian, or None for those past ``derivatives``."""
     name = "logits" if operation == "logit loss" else "probabilities"
-    z, t = as_numbers(predictions, name), as_numbers(labels, "labels")
+    z = as_numbers(predictions, name)
     check_choice(reduction, "reduction", REDUCTIONS)
+    check_rows((name, "labels", "sample_weight"), predictions, labels, sample_weight)
     shape, dtype = z.shape, float_type(z)
+    weights = None
+    if sample_weight is not None:
+        weights = as_weights(like(sample_weight, "sample_weight", predictions, name), shape)
+    t = as_targets(labels, predictions, name, shape, len(shape), classes, weights)
     if t.shape != shape:
         raise ValueError(
             f"labels has shape {t.shape}, but {name} has {shape}. They must match: reshape one."
         )
     if operation == "probability loss":
         refuse_swapped(z, t)
-    weights = None if sample_weight is None else sample_weights(sample_weight, shape)
-    pos_weights = None if pos_weight is None else _pos_weights(pos_weight, shape)
+    pos_weights = None if pos_weight is None else _pos_weights(pos_weight, predictions, shape)
 
     grad = hess = None
     scale, valid = 1.0, True
@@ -229,13 +240,17 @@ def _cross_entropy(
             dtype, operation, z, t, weights, pos_weights, scale, losses, grad, hess
         )
     if not valid:
-        refuse_binary(t, z if operation == "probability loss" else None, sample_weight, pos_weight)
+        refuse_binary(t, z if operation == "probability loss" else None, weights, pos_weight)
     loss = reduced(total, weight, reduction) if losses is None else scalar_or_array(losses)
     return loss, grad, hess
 
 
-def _pos_weights(pos_weight: ArrayLike, shape: tuple[int, ...]) -> Array:
-    weights = as_numbers(pos_weight, "pos_weight")
+def _pos_weights(pos_weight: ArrayLike, logits: ArrayLike, shape: tuple[int, ...]) -> Array:
+    if len(shape) > 1:
+        weights = per_class(pos_weight, "pos_weight", logits, "logits", shape[-1])
+    else:
+        check_rows(("logits", "pos_weight"), logits, pos_weight)
+        weights = as_numbers(pos_weight, "pos_weight")
     padded = (1,) * (len(shape) - weights.ndim) + weights.shape
     if len(padded) > len(shape) or not broadcasts(padded, shape):
         raise ValueError(

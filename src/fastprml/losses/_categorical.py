@@ -7,22 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, DType, as_numbers, dense, float_type
-from fastprml._checks import (
-    check_axis,
-    check_choice,
-    check_out,
-    check_weights,
-    real_number,
-    whole_number,
-)
+from fastprml._arrays import FLOAT64, Array, DType, dense, float_type
+from fastprml._input.axes import Axis, as_targets, check_axis, check_rows, like, per_class
+from fastprml._input.distributions import SUM_TOLERANCE
+from fastprml._input.numbers import as_numbers
+from fastprml._input.options import check_choice, real_number, whole_number
+from fastprml._input.output import check_out
+from fastprml._input.weights import as_weights, check_weights
 from fastprml._memory import empty, empty_pair
-from fastprml.losses._arguments import (
-    computing_type,
-    no_classes,
-    sample_weights,
-    tempered,
-)
+from fastprml.losses._arguments import computing_type, no_classes, tempered
 from fastprml.losses._launch import run_rows
 from fastprml.losses._refusals import refuse_categorical, refuse_swapped
 from fastprml.losses._results import (
@@ -46,7 +39,7 @@ def softmax_cross_entropy(
     logits: ArrayLike,
     labels: ArrayLike,
     *,
-    axis: int = -1,
+    axis: Axis = -1,
     sample_weight: ArrayLike | None = None,
     class_weight: ArrayLike | None = None,
     ignore_index: int | None = None,
@@ -65,12 +58,12 @@ def softmax_cross_entropy(
         loss, unless it is ignored or has weight 0.
     labels : array_like, shape (...) or (..., K)
         Class indices, or probabilities whose rows sum to 1.
-    axis : int
+    axis : int or str
         The axis of the classes.
     sample_weight : array_like, optional
         s, for each row or for each entry of the rows' first axes.
     class_weight : array_like, shape (K,), optional
-        c.
+        c. A Series or a dict is matched by label.
     ignore_index : int, optional
         Rows with this class index are left out.
     label_smoothing : float
@@ -100,7 +93,7 @@ def softmax_cross_entropy_and_grad(
     logits: ArrayLike,
     labels: ArrayLike,
     *,
-    axis: int = -1,
+    axis: Axis = -1,
     sample_weight: ArrayLike | None = None,
     class_weight: ArrayLike | None = None,
     ignore_index: int | None = None,
@@ -141,7 +134,7 @@ def softmax_cross_entropy_and_grad(
 
 
 def softmax_cross_entropy_grad_hess(
-    logits: ArrayLike, labels: ArrayLike, *, axis: int = -1, sample_weight: ArrayLike | None = None
+    logits: ArrayLike, labels: ArrayLike, *, axis: Axis = -1, sample_weight: ArrayLike | None = None
 ) -> GradHess:
     """Each row's gradient ``s * (p - t)`` and Hessian diagonal ``s * p * (1 - p)``, for boosting.
 
@@ -171,7 +164,8 @@ def categorical_cross_entropy(
     probabilities: ArrayLike,
     labels: ArrayLike,
     *,
-    axis: int = -1,
+    classes: ArrayLike | None = None,
+    axis: Axis = -1,
     sample_weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
 ) -> FloatOrArray:
@@ -183,6 +177,8 @@ def categorical_cross_entropy(
         In [0, 1], with rows that sum to 1 within 0.01. They are used as they are.
     labels, axis, sample_weight, reduction
         As for `softmax_cross_entropy`.
+    classes : sequence of K, optional
+        The class of each column, so that ``labels`` may be of any type. A frame's columns serve.
 
     Returns
     -------
@@ -194,7 +190,14 @@ def categorical_cross_entropy(
     array([0.69314718,        inf])
     """
     return _cross_entropy(
-        "probability loss", probabilities, labels, axis, sample_weight, reduction, None
+        "probability loss",
+        probabilities,
+        labels,
+        axis,
+        sample_weight,
+        reduction,
+        None,
+        classes=classes,
     )[0]
 
 
@@ -212,20 +215,29 @@ def _cross_entropy(
     operation: LossOperation,
     predictions: ArrayLike,
     labels: ArrayLike,
-    axis: int,
+    axis: Axis,
     sample_weight: ArrayLike | None,
     reduction: Reduction,
     options: Options | None,
     derivatives: int = 0,
     out: Array | None = None,
+    classes: ArrayLike | None = None,
 ) -> tuple[Any, Any, Any, float]:
     """The loss, the gradient, the Hessian (None past ``derivatives``) and the mean's divisor."""
     name = "logits" if operation == "logit loss" else "probabilities"
-    z, y = as_numbers(predictions, name), as_numbers(labels, "labels")
-    axis = check_axis(axis, z, name)
+    z = as_numbers(predictions, name)
+    axis = check_axis(axis, z, name, predictions)
     check_choice(reduction, "reduction", REDUCTIONS)
     shape = z.shape
     row_shape, n_classes = shape[:axis] + shape[axis + 1 :], shape[axis]
+    class_weight, ignore_index, smoothing, temperature = options or (None, None, 0.0, 1.0)
+    if z.ndim > 1:
+        names = name, "labels", "sample_weight"
+        check_rows(names, predictions, labels, sample_weight, axis=int(axis == 0))
+    weights = None
+    if sample_weight is not None:
+        weights = as_weights(like(sample_weight, "sample_weight", predictions, name), row_shape)
+    y = as_targets(labels, predictions, name, shape, axis, classes, weights, ignore_index)
     indices, targets = (y, None) if y.ndim < z.ndim else (None, y)
     if y.ndim > z.ndim:
         raise ValueError(
@@ -241,9 +253,7 @@ def _cross_entropy(
         raise no_classes(name, shape)
     if targets is not None and operation == "probability loss":
         refuse_swapped(z, y)
-    weights = None if sample_weight is None else sample_weights(sample_weight, row_shape)
 
-    class_weight, ignore_index, smoothing, temperature = options or (None, None, 0.0, 1.0)
     dtype = float_type(z)
     computing, temperature = tempered(dtype, temperature)
     if type(smoothing) is not float or smoothing:
@@ -251,10 +261,10 @@ def _cross_entropy(
     ignored = np.nan if ignore_index is None else _ignored(ignore_index, targets, n_classes)
     given, class_weights, class_total = None, None, float(n_classes)
     if class_weight is not None:
-        given, computing = _class_weights(class_weight, n_classes, computing)
+        given = per_class(class_weight, "class_weight", predictions, name, n_classes, axis)
+        computing = _type_for_class_weights(given, n_classes, computing)
         class_weights, class_total = dense(given, computing), float(given.sum(dtype=np.float64))
-    tolerance = 1e-2 if y.itemsize == 2 else 1e-4
-    labelling = indices, weights, class_weights, class_total, ignored, smoothing, tolerance
+    labelling = indices, weights, class_weights, class_total, ignored, smoothing, SUM_TOLERANCE
 
     grad = hess = None
     scale, valid = 1.0, True
@@ -284,7 +294,7 @@ def _cross_entropy(
     if not valid:
         skipped = None if options is None else ignored
         p = z if operation == "probability loss" else None
-        refuse_categorical(y, p, shape, axis, sample_weight, skipped, tolerance)
+        refuse_categorical(y, p, shape, axis, weights, skipped)
     loss = reduced(total, weight, reduction) if losses is None else scalar_or_array(losses)
     return loss, grad, hess, weight
 
@@ -306,11 +316,8 @@ def _ignored(ignore_index: int, targets: Array | None, n_classes: int) -> float:
     return float(index)
 
 
-def _class_weights(class_weight: ArrayLike, n_classes: int, dtype: DType) -> tuple[Array, DType]:
-    """The weights, and a type to compute in that has the range for them."""
-    if isinstance(class_weight, dict | str):
-        raise TypeError(f"class_weight is {class_weight!r}. Pass a weight for each class in turn.")
-    weights = as_numbers(class_weight, "class_weight")
+def _type_for_class_weights(weights: Array, n_classes: int, dtype: DType) -> DType:
+    """Checks them, and gives a type to compute in that has the range for them."""
     if weights.shape != (n_classes,):
         raise ValueError(
             f"class_weight has shape {weights.shape}. Pass one for each of the {n_classes} classes."
@@ -321,4 +328,4 @@ def _class_weights(class_weight: ArrayLike, n_classes: int, dtype: DType) -> tup
         check_weights(weights, "class_weight")
     if smallest < 1e-30 and doubles[doubles < 1e-30].any():  # float32 would lose it
         dtype = FLOAT64
-    return weights, computing_type(dtype, float(largest) or 1.0, "the largest class_weight")
+    return computing_type(dtype, float(largest) or 1.0, "the largest class_weight")

@@ -1,44 +1,42 @@
-"""The errors for bad values. A kernel says only that there is one; the search for it is here."""
+"""The errors for bad values in the losses' arguments."""
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import Array, as_numbers, describe
-from fastprml._checks import check_weights
-from fastprml.losses._arguments import sample_weights
+from fastprml._arrays import Array
+from fastprml._input.distributions import refuse_rows
+from fastprml._input.numbers import as_numbers
+from fastprml._input.refusal import describe, first_where, is_not_index, is_not_probability, refuse
+from fastprml._input.weights import refuse_weights
 
 SKIP_ROWS = "To skip such rows, give them a sample_weight of 0."
-PROBABILITY_TOLERANCE = 0.01
+_ONE_CLASS = "For one score of two classes, use sigmoid_cross_entropy or binary_cross_entropy."
 
 
 def refuse_swapped(probabilities: Array, labels: Array) -> None:
     """Whole-number types hold labels, so fractions beside them must be the probabilities."""
     if probabilities.dtype.kind in "iub" and labels.dtype.kind not in "iub":
-        with np.errstate(invalid="ignore"):
-            fractional = (labels > 0) & (labels < 1)
         complaint = (
-            f" while probabilities has type {probabilities.dtype}, so the arguments look swapped. "
+            f", while probabilities has type {probabilities.dtype}, so the arguments look swapped. "
             "Pass the probabilities first, as floats."
         )
-        _refuse_first(fractional, "labels", labels, complaint)
+        refuse(labels, "labels", lambda t: (t > 0) & (t < 1), complaint)
 
 
 def refuse_binary(
-    labels: Array,
-    probabilities: Array | None,
-    sample_weight: ArrayLike | None,
-    pos_weight: ArrayLike | None,
+    labels: Array, probabilities: Array | None, weights: Array | None, pos_weight: ArrayLike | None
 ) -> NoReturn:
-    present = _present_rows(sample_weight, labels.shape)
+    if weights is not None:
+        refuse_weights(weights, "sample_weight")
     way_out = f"Labels are 0, 1 or a probability, and follow the predictions. {SKIP_ROWS}"
-    _refuse_outside(labels, "labels", present, 1, way_out)
+    _refuse_outside(labels, "labels", weights, way_out)
     if probabilities is not None:
         way_out = "For logits, use sigmoid_cross_entropy."
-        _refuse_outside(probabilities, "probabilities", present, 1, way_out)
+        _refuse_outside(probabilities, "probabilities", weights, way_out)
     if pos_weight is not None:
-        check_weights(as_numbers(pos_weight, "pos_weight"), "pos_weight")
+        refuse_weights(as_numbers(pos_weight, "pos_weight"), "pos_weight")
     raise ValueError("pos_weight is too large for float32. Pass the logits as float64.")
 
 
@@ -47,68 +45,42 @@ def refuse_categorical(
     probabilities: Array | None,
     shape: tuple[int, ...],
     axis: int,
-    sample_weight: ArrayLike | None,
+    weights: Array | None,
     ignored: float | None,  # NaN for none, and None where the function has no ignore_index
-    tolerance: float,
 ) -> NoReturn:
-    present = _present_rows(sample_weight, shape[:axis] + shape[axis + 1 :])
-    tables = []
+    if weights is not None:
+        refuse_weights(weights, "sample_weight")
     if labels.shape == shape:
-        tables.append(("labels", labels, np.inf, tolerance, "Pass indices, or rows that sum to 1."))
+        way_out = _ONE_CLASS if shape[axis] == 1 else "Pass indices, or rows that sum to 1."
+        refuse_rows(labels, "labels", axis, weights, way_out)
     else:
-        _refuse_indices(labels, shape[axis], ignored, present)
+        _refuse_indices(labels, shape[axis], ignored, weights)
     if probabilities is not None:
         way_out = "Normalise each row, or for logits use softmax_cross_entropy."
-        tables.append(("probabilities", probabilities, 1, PROBABILITY_TOLERANCE, way_out))
-    # The kernel's sums are rounded otherwise, so a row at the limit may pass the first time.
-    for strictness in (1, 0.9):
-        for name, table, highest, limit, way_out in tables:
-            _refuse_outside(table, name, np.expand_dims(present, axis), highest, way_out)
-            _refuse_sums(table, name, present, axis, limit * strictness, way_out)
+        present = None if weights is None else np.expand_dims(weights, axis)
+        _refuse_outside(probabilities, "probabilities", present, way_out)
+        refuse_rows(probabilities, "probabilities", axis, weights, way_out)
     raise RuntimeError("The input changed during the call.")
 
 
-def _present_rows(sample_weight: ArrayLike | None, shape: tuple[int, ...]) -> Any:
-    if sample_weight is None:
-        return np.broadcast_to(True, shape)
-    check_weights(as_numbers(sample_weight, "sample_weight"), "sample_weight")
-    return sample_weights(sample_weight, shape) != 0
+def _refuse_outside(array: Array, name: str, weights: Array | None, way_out: str) -> None:
+    refuse(array, name, is_not_probability, f", outside [0, 1]. {way_out}", weights)
 
 
-def _refuse_first(bad: Array, name: str, array: Array, complaint: str) -> None:
-    if bad.any():
-        raise ValueError(describe(name, array, int(bad.argmax())) + complaint)
-
-
-def _refuse_outside(array: Array, name: str, present: Any, highest: float, way_out: str) -> None:
-    with np.errstate(invalid="ignore"):
-        bad = ~((array >= 0) & (array <= highest)) & present
-    _refuse_first(bad, name, array, f", outside [0, 1]. {way_out}")
-
-
-def _refuse_sums(
-    table: Array, name: str, present: Any, axis: int, limit: float, way_out: str
+def _refuse_indices(
+    labels: Array, n_classes: int, ignored: float | None, weights: Array | None
 ) -> None:
-    with np.errstate(all="ignore"):
-        sums = table.sum(axis, np.float64)
-    bad = (abs(sums - 1) > limit) & present
-    if bad.any():
-        index = np.unravel_index(bad.argmax(), sums.shape)
-        row = ", ".join(map(str, (*index[:axis], ":", *index[axis:])))
-        raise ValueError(f"{name}[{row}] sums to {sums[index]:.9g}, not 1. {way_out}")
-
-
-def _refuse_indices(labels: Array, n_classes: int, ignored: float | None, present: Any) -> None:
-    values = labels.astype(np.float64)
-    whole = np.floor(values) == values
-    bad = ~(whole & (values >= 0) & (values < n_classes)) & (values != ignored) & present
-    value = values.flat[bad.argmax()]
-    if not np.isfinite(value):
-        complaint = f", not a class index. {SKIP_ROWS}"
+    at = first_where(labels, lambda y: is_not_index(y, n_classes) & (y != ignored), weights)
+    if at is None:
+        return
+    if not np.isfinite(value := float(labels.flat[at])):
+        complaint = f"not a class index. {SKIP_ROWS}"
+    elif n_classes == 1 and 0 < value <= 1:
+        complaint = f"outside [0, 1). {_ONE_CLASS}"
     elif value % 1:
-        complaint = ", not a class index. For soft targets, pass a probability for every class."
+        complaint = "not a class index. For soft targets, pass a probability for every class."
     elif ignored is None:
-        complaint = f", outside [0, {n_classes}). {SKIP_ROWS}"
+        complaint = f"outside [0, {n_classes}). {SKIP_ROWS}"
     else:
-        complaint = f", outside [0, {n_classes}). To skip such rows, pass ignore_index={value:.0f}."
-    _refuse_first(bad, "labels", labels, complaint)
+        complaint = f"outside [0, {n_classes}). To skip such rows, pass ignore_index={value:.0f}."
+    raise ValueError(f"{describe('labels', labels, at)}, {complaint}")

@@ -48,7 +48,7 @@ def reduced(total: float, weight: float, reduction: Reduction) -> float:
     if not weight:
         return 0.0
     # The weighted sum can leave float64 before the mean does.
-    overflows, underflows = weight > 1e30 and total > 1e308, weight < 1e-30 and total < 1e-290
+    overflows, underflows = weight > 1e10 and total > 1e308, weight < 1e-30 and total < 1e-290
     if overflows or underflows or not 1e-270 < weight < 1e270:
         raise ValueError(
             f"The weights add up to {weight:g}, so their products with the losses may be "

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, as_numbers, float_type
-from fastprml._checks import check_axis, check_out, nats_per_unit
+from fastprml._arrays import FLOAT64, Array, float_type
+from fastprml._input.axes import Axis, check_axis, check_rows, like, per_class
+from fastprml._input.numbers import as_numbers
+from fastprml._input.options import nats_per_unit
+from fastprml._input.output import check_out
 from fastprml._memory import empty
 from fastprml.losses._arguments import no_classes, tempered
 from fastprml.losses._launch import run_rows
@@ -17,9 +21,11 @@ from fastprml.losses._results import FloatOrArray, scalar_or_array
 if TYPE_CHECKING:
     from fastprml._native.losses.losses import RowOperation
 
+Axes = Axis | tuple[Axis, ...] | None
+
 
 def softmax(
-    logits: ArrayLike, *, axis: int = -1, temperature: float = 1.0, out: Array | None = None
+    logits: ArrayLike, *, axis: Axes = -1, temperature: float = 1.0, out: Array | None = None
 ) -> Array:
     """Class probabilities ``exp(z / T) / sum(exp(z / T))``.
 
@@ -27,8 +33,8 @@ def softmax(
     ----------
     logits : array_like, shape (..., K)
         A ``-inf`` is a class of probability 0. A row with NaN, ``+inf`` or only ``-inf`` gives NaN.
-    axis : int
-        The axis of the classes.
+    axis : int, str, tuple or None
+        The axis of the classes, several, or all.
     temperature : float
         T, above 0.
     out : array, optional
@@ -47,7 +53,7 @@ def softmax(
 
 
 def log_softmax(
-    logits: ArrayLike, *, axis: int = -1, temperature: float = 1.0, out: Array | None = None
+    logits: ArrayLike, *, axis: Axes = -1, temperature: float = 1.0, out: Array | None = None
 ) -> Array:
     """Log-probabilities ``z / T - logsumexp(z / T)``, accurate for a probability near 1 too.
 
@@ -68,15 +74,28 @@ def log_softmax(
     return _per_class("log_softmax", logits, axis, temperature, out)
 
 
-def logsumexp(logits: ArrayLike, *, axis: int = -1) -> FloatOrArray:
-    """``log(sum(exp(z)))`` of each row, without overflow.
+def logsumexp(
+    logits: ArrayLike,
+    *,
+    axis: Axes = -1,
+    b: ArrayLike | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+) -> FloatOrArray:
+    """``log(sum(b * exp(z)))`` of each row, without overflow.
 
     Parameters
     ----------
     logits : array_like, shape (..., K)
         Infinities are taken at their limits, and an empty row gives ``-inf``.
-    axis : int
-        The axis to sum over.
+    axis : int, str, tuple or None
+        The axis to sum over, several, or all.
+    b : array_like, optional
+        Factors of any sign, broadcast with the logits. A term whose factor is 0 is absent.
+    keepdims : bool
+        Whether the summed axes stay, with length 1.
+    return_sign : bool
+        Return the logarithm of the sum's size, and its sign. Otherwise a negative sum gives NaN.
 
     Returns
     -------
@@ -87,11 +106,56 @@ def logsumexp(logits: ArrayLike, *, axis: int = -1) -> FloatOrArray:
     >>> fp.logsumexp([[1000.0, 1000.0], [-np.inf, -np.inf]])
     array([1000.69314718,          -inf])
     """
-    return _per_row("logsumexp", as_numbers(logits, "logits"), None, axis, 1.0, None)
+    z = as_numbers(logits, "logits")
+    if type(axis) is int and b is None and not (keepdims or return_sign):
+        return _per_row("logsumexp", z, None, axis, 1.0, None)
+    if b is not None:
+        check_rows(("logits", "b"), logits, b)
+        factors = like(b, "b", logits, "logits")
+        if np.ndim(factors) == 1 and axis in (-1, z.ndim - 1) and z.ndim > 1:
+            factors = per_class(b, "b", logits, "logits", z.shape[-1])
+        z, factors = np.broadcast_arrays(z, factors)
+    axes = _summed_axes(axis, z, logits)
+    if b is None:
+        value = np.asarray(_per_row("logsumexp", _as_rows(z, axes), None, -1, 1.0, None))
+        sign = np.where(value == value, value > -np.inf, value)
+    else:
+        value, sign = _signed_logsumexp(_as_rows(z, axes), _as_rows(factors, axes))
+    results = (value, sign) if return_sign else (np.where(sign < 0, np.nan, value),)
+    shaped = [np.expand_dims(part, axes) if keepdims else scalar_or_array(part) for part in results]
+    return tuple(shaped) if return_sign else shaped[0]
+
+
+@np.errstate(all="ignore")
+def _signed_logsumexp(z: Array, factors: Array) -> tuple[Array, Array]:
+    """The sum is that of the exponentials, times the mean factor under their softmax."""
+    dtype = float_type(z)
+    z = z if factors.all() else np.where(factors != 0, z, np.array(-np.inf, dtype))
+    plain = np.asarray(_per_row("logsumexp", z, None, -1, 1.0, None), dtype)
+    mean = np.einsum("...k,...k", softmax(z), factors, dtype=FLOAT64, casting="unsafe")
+    if np.isinf(plain).any():
+        limits = np.where(z == np.inf, np.sign(factors) * np.inf, 0).sum(axis=-1)
+        mean = np.where(np.isinf(plain), np.sign(limits), mean)
+    return np.asarray(plain + np.log(np.abs(mean)), dtype), np.asarray(np.sign(mean), dtype)
+
+
+def _summed_axes(axis: Axes, z: Array, given: ArrayLike) -> tuple[int, ...]:
+    listed = range(z.ndim) if axis is None else axis if isinstance(axis, tuple) else [axis]
+    axes = tuple(sorted(check_axis(each, z, "logits", given) for each in listed))
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"axis is {axis}. Name each axis once.")
+    return axes
+
+
+def _as_rows(array: Array, axes: tuple[int, ...]) -> Array:
+    """With those axes made into one, which comes last."""
+    moved = np.moveaxis(array, axes, range(-len(axes), 0))
+    kept = moved.shape[: array.ndim - len(axes)]
+    return moved.reshape(*kept, math.prod(moved.shape[len(kept) :]))
 
 
 def softmax_entropy(
-    logits: ArrayLike, *, axis: int = -1, temperature: float = 1.0, base: float | None = None
+    logits: ArrayLike, *, axis: Axis = -1, temperature: float = 1.0, base: float | None = None
 ) -> FloatOrArray:
     """Entropy ``-sum(p * log(p))`` of each row, with ``p = softmax(logits / T)``.
 
@@ -111,14 +175,15 @@ def softmax_entropy(
     >>> fp.softmax_entropy([[0, 0, 0, 0], [0, 0, -np.inf, -np.inf]], base=2)
     array([2., 1.])
     """
-    return _per_row("entropy", as_numbers(logits, "logits"), None, axis, temperature, base)
+    z = as_numbers(logits, "logits")
+    return _per_row("entropy", z, None, check_axis(axis, z, "logits", logits), temperature, base)
 
 
 def softmax_kl_divergence(
     p_logits: ArrayLike,
     q_logits: ArrayLike,
     *,
-    axis: int = -1,
+    axis: Axis = -1,
     temperature: float = 1.0,
     base: float | None = None,
 ) -> FloatOrArray:
@@ -145,7 +210,13 @@ def softmax_kl_divergence(
     >>> fp.softmax_kl_divergence([[0, -np.inf], [0, 0]], [[0, 0], [0, -np.inf]], base=2)
     array([ 1., inf])
     """
-    p, q = as_numbers(p_logits, "p_logits"), as_numbers(q_logits, "q_logits")
+    p = as_numbers(p_logits, "p_logits")
+    axis = check_axis(axis, p, "p_logits", p_logits)
+    if p.ndim > 1:
+        check_rows(("p_logits", "q_logits"), p_logits, q_logits, axis=int(axis == 0))
+        q = like(q_logits, "q_logits", p_logits, "p_logits", int(axis == 0))
+    else:
+        q = per_class(q_logits, "q_logits", p_logits, "p_logits", len(p))
     if p.shape != q.shape:
         raise ValueError(
             f"q_logits has shape {q.shape}, but p_logits has {p.shape}. They must match; "
@@ -155,14 +226,21 @@ def softmax_kl_divergence(
 
 
 def _per_class(
-    operation: RowOperation, logits: ArrayLike, axis: int, temperature: float, out: Array | None
+    operation: RowOperation, logits: ArrayLike, axis: Axes, temperature: float, out: Array | None
 ) -> Array:
     z = as_numbers(logits, "logits")
-    axis = check_axis(axis, z, "logits")
     dtype = float_type(z)
     computing, temperature = tempered(dtype, temperature)
     result = empty(z, dtype) if out is None else check_out(out, z.shape, dtype, z)
-    run_rows(computing, operation, z, axis, temperature, None, None, 1.0, None, result, None)
+    if axis is None or isinstance(axis, tuple):
+        axes = _summed_axes(axis, z, logits)
+        rows, moved = _as_rows(result, axes), np.moveaxis(result, axes, range(-len(axes), 0))
+        _per_class(operation, _as_rows(z, axes), -1, temperature, rows)
+        if not np.may_share_memory(rows, result):
+            moved[...] = rows.reshape(moved.shape)
+    else:
+        axis = check_axis(axis, z, "logits", logits)
+        run_rows(computing, operation, z, axis, temperature, None, None, 1.0, None, result, None)
     return result if out is None else out
 
 

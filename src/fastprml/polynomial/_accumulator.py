@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, as_numbers
-from fastprml._checks import NanPolicy, omits_missing
-from fastprml._integers import EXACT_INTEGERS
-from fastprml.polynomial._abscissa import PLAIN, Abscissa, read_x
+from fastprml._arrays import FLOAT64, Array
+from fastprml._input.integers import EXACT_INTEGERS
+from fastprml._input.options import NanPolicy, omits_missing
+from fastprml.polynomial._abscissa import PLAIN, Abscissa
 from fastprml.polynomial._centring import solve_centred, too_far
 from fastprml.polynomial._fit import PolynomialFit
 from fastprml.polynomial._pickling import Picklable
@@ -37,7 +37,8 @@ from fastprml.polynomial._samples import (
     check_one_series,
     check_ridge,
     check_values,
-    read_weights,
+    raised,
+    read_samples,
 )
 from fastprml.polynomial._solver import evaluate, failure, solve
 
@@ -99,8 +100,8 @@ class PolynomialAccumulator(Picklable):
 
         A chunk may be empty. One that raises an error changes nothing.
         """
-        omit, x, y = omits_missing(nan_policy), read_x(x), as_numbers(y, "y")
-        weights, weighting = read_weights(sample_weight, None)
+        omit = omits_missing(nan_policy)
+        x, y, weights, weighting, layout, origin = read_samples(x, y, sample_weight, None)
         column, degree = check_one_series(x, y, weights, weighting), self._degree
 
         def attempt(places: Array, abscissa: Abscissa) -> "tuple[Solver, int]":
@@ -123,7 +124,10 @@ class PolynomialAccumulator(Picklable):
             return self
         if reason:
             raise failure(reason, solver.design[:, 0], _options(degree, abscissa))
-        self._take((degree + 1, solver.design, solver.solution), abscissa)
+        self._take(
+            (degree + 1, solver.design, raised(solver.solution, degree + 1, origin, layout)),
+            abscissa,
+        )
         self._count += int(solver.design.item(COUNT))
         return self
 
@@ -246,7 +250,7 @@ def _feels_rounding(design: Array, solution: Array, options: Options) -> bool:
 
 def _moved(summary: Summary, source: Abscissa, target: Abscissa) -> Summary:
     """A summary over times with one origin and resolution, as one over another's."""
-    target.check_kind(source.kind)
+    target.check_clock(source.clock)
     terms, design = summary[0], summary[1].copy()
     nodes, scales = basis_of(design, terms)
     places = target.adopt(np.append(nodes, [-design[MINUS_LOWEST, 0], design[HIGHEST, 0]]), source)

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprml._arrays import Array
-from fastprml._checks import NanPolicy, positive_number
+from fastprml._input.axes import Axis
+from fastprml._input.options import NanPolicy, positive_number
 from fastprml.polynomial._fit import PolynomialFit, fit_polynomial
 from fastprml.polynomial._pickling import Picklable
 from fastprml.polynomial._statistics import Values, table_of
@@ -102,7 +103,7 @@ def fit_bayesian_polynomial(
     *,
     prior_precision: float,
     noise_precision: float,
-    axis: int = 0,
+    axis: Axis = 0,
     nan_policy: NanPolicy = "raise",
 ) -> BayesianPolynomialFit:
     """The posterior of ``w`` for the prior ``N(0, I / α)`` and targets ``N(Σ wⱼ xʲ, 1 / β)``.

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastprml._arrays import Array, describe
-from fastprml._integers import EXACT_INTEGERS
+from fastprml._arrays import Array
+from fastprml._input.integers import EXACT_INTEGERS
+from fastprml._input.refusal import describe
 from fastprml.polynomial._abscissa import Abscissa, abscissa_of, ticks_of
 from fastprml.polynomial._records import (
     COUNT,

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, as_numbers
-from fastprml._checks import NanPolicy, omits_missing, whole_number
+from fastprml._arrays import FLOAT64, Array
+from fastprml._input.axes import Axis, check_rows, in_order_of
+from fastprml._input.options import NanPolicy, omits_missing, whole_number
 from fastprml._threads import map_blocks, plan
 from fastprml.polynomial._abscissa import PLAIN, Abscissa, read_x
 from fastprml.polynomial._centring import solve_centred
@@ -31,8 +32,8 @@ from fastprml.polynomial._samples import (
     check_one_series,
     check_ridge,
     check_values,
-    layout_of,
-    read_weights,
+    raised,
+    read_samples,
 )
 from fastprml.polynomial._solver import evaluate, failure, solve, solve_many
 from fastprml.polynomial._statistics import SAFE_SQUARES, LeastSquaresFit, Values, power_name
@@ -89,7 +90,8 @@ class PolynomialFit(LeastSquaresFit):
 
     def rms(self, x: ArrayLike, y: ArrayLike, *, nan_policy: NanPolicy = "raise") -> Values:
         """``√mean((fit(x) − y)²)`` on other data, laid out as the fitted data were."""
-        x, y, omit = read_x(x), as_numbers(y, "y"), omits_missing(nan_policy)
+        check_rows(("y", "x"), y := in_order_of(y, self._layout), x, axis=self._layout.axis)
+        x, y, omit = read_x(x), self._layout.read_y(y), omits_missing(nan_policy)
         if not self._layout.shape and x.shape == y.shape == (y.size,) and y.size:
             task = (self.degree, self._design, self._solution, self._abscissa.place(x), y)
             misfit = functools.partial(BUILDS[FLOAT64].misfit, *task)
@@ -120,7 +122,7 @@ class PolynomialFit(LeastSquaresFit):
         return np.polynomial.Polynomial(powers, domain=domain)
 
     def _at(self, x: ArrayLike, quantity: int, order: int = 0) -> Values:
-        x = read_x(x)
+        x = read_x(in_order_of(x, self._layout))
         places, layout = self._abscissa.place(x), self._layout
         if not layout.shape:
             flat = places if places.ndim == 1 else places.reshape(-1)
@@ -159,7 +161,7 @@ def fit_polynomial(
     ridge: float = 0.0,
     penalize_intercept: bool = False,
     intercept: bool = True,
-    axis: int = 0,
+    axis: Axis = 0,
     nan_policy: NanPolicy = "raise",
 ) -> PolynomialFit:
     """Fit ``y(x, w) = Σ wⱼ xʲ`` by minimising ``½ Σ sₙ (y(xₙ, w) − tₙ)² + (ridge / 2) ‖w‖²``.
@@ -183,8 +185,8 @@ def fit_polynomial(
         Whether ``w₀`` is in the penalty.
     intercept : bool
         If false, ``w₀`` is fixed at 0.
-    axis : int
-        The axis of samples in y.
+    axis : int or str
+        The axis of samples in y. An xarray ``x`` along one of y's dimensions picks that.
     nan_policy : {"raise", "omit"}
         What to do with a row whose x or y is missing. With ``"omit"``, one of many series that is
         left with too few distinct x gets NaN.
@@ -214,9 +216,8 @@ def fit_polynomial(
            [2., 1.]])
     """
     degree, ridge, omit = check_degree(degree), check_ridge(ridge), omits_missing(nan_policy)
-    x, y = read_x(x), as_numbers(y, "y")
-    weights, weighting = read_weights(sample_weight, sigma)
-    layout = layout_of(y, axis)
+    shift = intercept and not (ridge and penalize_intercept)
+    x, y, weights, weighting, layout, origin = read_samples(x, y, sample_weight, sigma, axis, shift)
     model = (degree, intercept, ridge, penalize_intercept)
 
     def attempt(places: Array, abscissa: Abscissa) -> tuple[Solver, int]:
@@ -243,4 +244,5 @@ def fit_polynomial(
         own = solver.design.shape[1] > 1
         subject = f"x for {layout.name_series(series)}" if own else "x"
         raise failure(reason, solver.design[:, series if own else 0], options, subject)
-    return PolynomialFit(solver.design, solver.solution, options, weighting, abscissa, layout)
+    solution = raised(solver.solution, degree + 1, origin, layout)
+    return PolynomialFit(solver.design, solution, options, weighting, abscissa, layout)

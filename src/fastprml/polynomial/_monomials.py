@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastprml._arrays import Array
-from fastprml._checks import whole_number
+from fastprml._input.options import whole_number
 
 MAX_TERMS = 5000
 

@@ -6,8 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, as_numbers
-from fastprml._checks import NanPolicy, omits_missing
+from fastprml._arrays import FLOAT64, Array
+from fastprml._input.axes import Axis, labels_of
+from fastprml._input.containers import column_names
+from fastprml._input.integers import are_wide, centred
+from fastprml._input.numbers import as_offsets, refuse_crowded
+from fastprml._input.options import NanPolicy, omits_missing
+from fastprml._input.tables import column_name
 from fastprml.polynomial._monomials import Monomials, monomials
 from fastprml.polynomial._records import (
     BUILDS,
@@ -24,12 +29,12 @@ from fastprml.polynomial._samples import (
     check_degree,
     check_ridge,
     check_values,
-    layout_of,
-    read_weights,
+    raised,
+    read_samples,
     weight_name,
 )
 from fastprml.polynomial._solver import solve, solve_many
-from fastprml.polynomial._surface import MultivariatePolynomialFit, column_names
+from fastprml.polynomial._surface import MultivariatePolynomialFit
 from fastprml.polynomial._terms import KERNEL_TERMS, Terms
 from fastprml.polynomial._whitening import CONDITION_LIMIT, UndeterminedError
 from fastprml.polynomial._wide import WideFit
@@ -64,7 +69,7 @@ def fit_multivariate_polynomial(
     ridge: float = 0.0,
     penalize_intercept: bool = False,
     intercept: bool = True,
-    axis: int = 0,
+    axis: Axis = 0,
     nan_policy: NanPolicy = "raise",
 ) -> MultivariatePolynomialFit:
     """Fit ``y(x, w) = Σₖ wₖ Πᵥ xᵥ^powers[k, v]``, over all terms up to a total degree.
@@ -96,22 +101,28 @@ def fit_multivariate_polynomial(
     array([1., 0., 0., 0., 5., 0.])
     """
     degree, ridge, omit = check_degree(degree), check_ridge(ridge), omits_missing(nan_policy)
-    x, y = as_numbers(X, "X"), as_numbers(y, "y")
+    shift = intercept and not (ridge and penalize_intercept)
+    x, y, weights, weighting, layout, origin = read_samples(
+        X, y, sample_weight, sigma, axis, shift, "X"
+    )
     if x.ndim != 2 or not x.shape[1]:
         raise ValueError(
             f"X has shape {x.shape}. Pass (n, variables), or use fit_polynomial for one."
         )
-    terms, layout = monomials(x.shape[1], degree), layout_of(y, axis)
+    terms = monomials(x.shape[1], degree)
     if y.shape[layout.axis] != len(x):
         raise ValueError(
             f"X has {len(x)} rows, but y has shape {y.shape}. Pass a target for each row."
         )
-    weights, weighting = read_weights(sample_weight, sigma)
+    offsets, starts = centred(x, None) if are_wide(x) else as_offsets(X, "X", x)
+    for j in np.flatnonzero(starts).tolist():
+        refuse_crowded(offsets[:, j], np.ravel(starts)[j], column_name(column_names(X), j))
     options = (degree, intercept, ridge, penalize_intercept, 0.0, 1.0)
     problem = _Problem(x, y, weights, weighting, omit, options, layout, terms)
-    records = _fit_in_kernel(problem) or _fit_by_whitening(problem)
+    design, solution = _fit_in_kernel(problem) or _fit_by_whitening(problem)
+    solution = raised(solution, len(terms.tree), origin, layout)
     return MultivariatePolynomialFit(
-        *records, options, weighting, layout, x.shape[1], column_names(X)
+        design, solution, options, weighting, layout, x.shape[1], labels_of(X, 1)
     )
 
 

@@ -1,16 +1,38 @@
 """From the caller's arguments to the rows that the kernels read, and back to errors about them."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import Array, as_numbers, describe
-from fastprml._checks import bad_weight, check_axis, real_number, whole_number
-from fastprml.polynomial._records import RELATIVE, SIGMA, UNWEIGHTED
+from fastprml._arrays import Array
+from fastprml._input.axes import (
+    Axis,
+    Labelled,
+    as_labelled,
+    axis_along,
+    check_axis,
+    check_rows,
+    columns_like,
+    dims_of,
+    in_order_of,
+    is_plain,
+    labels_of,
+    matched,
+)
+from fastprml._input.integers import centred
+from fastprml._input.numbers import as_numbers, as_offsets
+from fastprml._input.options import real_number, whole_number
+from fastprml._input.refusal import describe
+from fastprml._input.weights import WEIGHT_RULE
+from fastprml.polynomial._abscissa import read_x
+from fastprml.polynomial._records import RELATIVE, SIGMA, SOLUTION_SCALARS, UNWEIGHTED
 
 MAX_DEGREE = 100
+
+_SIGMA_RULE = "Standard deviations must be finite and above 0."
 
 
 class Layout(NamedTuple):
@@ -19,6 +41,8 @@ class Layout(NamedTuple):
     axis: int = 0
     shape: tuple[int, ...] = ()  # y's, without the samples
     order: tuple[int, ...] = ()  # of those axes in the records, slowest in memory first
+    labels: tuple[Array | None, ...] = ()  # along each of those axes
+    dims: tuple[Hashable, ...] = ()  # the names of all of y's axes, if it has any
 
     def align(self, array: Array, name: str, rows: int) -> Array:
         """A view of an argument that broadcasts against a y of so many rows."""
@@ -27,6 +51,8 @@ class Layout(NamedTuple):
             return array
         if array.ndim == 0 and name != "x":
             return np.ndarray(full, array.dtype, array.copy(), strides=(0,) * len(full))
+        if array.shape == (*full, 1) and name != "x":
+            return array[..., 0]
         if array.shape == (rows,):
             return array.reshape((1,) * self.axis + (rows,) + (1,) * (len(self.shape) - self.axis))
         if (
@@ -59,6 +85,17 @@ class Layout(NamedTuple):
             return values.transpose(*axes[: self.axis], 0, *axes[self.axis :])
         return values.transpose(*range(lead), *axes)
 
+    def read_y(self, value: Any) -> Array:
+        """Other targets for these series, in their order."""
+        if is_plain(value) or not self.shape:
+            return as_numbers(value, "y")
+        y, own = as_labelled(in_order_of(value, self), "y")
+        for i, labels in enumerate(self.labels if y.ndim > len(self.shape) else ()):
+            y = matched(
+                Labelled(y, own), "y", i + (i >= self.axis), labels, "the fit", self.shape[i]
+            )
+        return y
+
     def name_series(self, number: int) -> str:
         """As in ``y[:, 3]``."""
         place = np.unravel_index(number, [self.shape[i] for i in self.order])
@@ -70,15 +107,73 @@ class Layout(NamedTuple):
 ONE_SERIES = Layout()
 
 
-def layout_of(y: Array, axis: int) -> Layout:
+class Samples(NamedTuple):
+    """The arguments of a fit, as arrays."""
+
+    x: Array
+    y: Array
+    weights: Array | None
+    weighting: int
+    layout: Layout
+    origin: Array | float  # of each series: what y is less, if it held large integers
+
+
+def read_samples(
+    x: Any,
+    y: Any,
+    sample_weight: Any,
+    sigma: Any,
+    axis: Axis = 0,
+    shift: bool = True,
+    name: str = "x",
+) -> Samples:
+    """With ``shift``, the model has a free constant. The ``name`` "X" is for several variables."""
+    labelled = not (is_plain(x) and is_plain(y) and is_plain(sample_weight) and is_plain(sigma))
+    if labelled:
+        x, sample_weight, sigma = (in_order_of(value, y) for value in (x, sample_weight, sigma))
+        axis = axis_along(x, name, y, axis)
+    targets, (weights, weighting) = as_numbers(y, "y"), read_weights(sample_weight, sigma)
+    places = read_x(x) if name == "x" else as_numbers(x, name)
+    layout = layout_of(targets, axis, y)
+    origin: Array | float = 0.0
+    if labelled:
+        given = sample_weight if sigma is None else sigma
+        axis_along(given, weight_name(weighting), y, layout.axis, None)
+        check_rows(("y", name, weight_name(weighting)), y, x, given, axis=layout.axis)
+        places = columns_like(places, x, y, layout.axis) if name == "x" else places
+        weights = None if weights is None else columns_like(weights, given, y, layout.axis)
+    if shift and targets.dtype.kind in "iu":
+        targets, origin = centred(targets, None, layout.axis)
+    elif shift and targets is not y and not layout.axis:
+        targets, origin = as_offsets(y, "y", targets)
+    return Samples(places, targets, weights, weighting, layout, origin)
+
+
+def raised(solution: Array, terms: int, origin: Array | float, layout: Layout) -> Array:
+    """The solution record of y, from that of y less ``origin``."""
+    if isinstance(origin, float) and not origin:
+        return solution
+    solution = solution.copy()
+    origin = np.reshape(origin, layout.shape).transpose(layout.order).reshape(-1)
+    power, high, *low = solution[SOLUTION_SCALARS::terms]
+    for part in low:
+        part += (origin - (origin + high)) + high
+    power += origin
+    high += origin
+    solution.flags.writeable = False
+    return solution
+
+
+def layout_of(y: Array, axis: Axis, given: object) -> Layout:
     if y.ndim == 1 and type(axis) is int and not axis:
         return ONE_SERIES
-    axis = check_axis(axis, y, "y")
+    axis = check_axis(axis, y, "y", given)
     if y.ndim == 1:
         return ONE_SERIES
     shape, strides = (both[:axis] + both[axis + 1 :] for both in (y.shape, y.strides))
     order = sorted(range(len(shape)), key=lambda i: (shape[i] > 1, -abs(strides[i])))
-    return Layout(axis, shape, tuple(order))
+    labels = tuple(labels_of(given, i) for i in range(y.ndim) if i != axis)
+    return Layout(axis, shape, tuple(order), labels, dims_of(given))
 
 
 def check_degree(degree: object, name: str = "degree") -> int:
@@ -166,12 +261,8 @@ def check_values(
             good = (weights > 0 if weighting == SIGMA else weights >= 0) & (weights < np.inf)
             found = first(~good & ~gaps, name, np.ones((), bool)), first(gaps, name, present)
             if (at := min((i for i in found if i is not None), default=None)) is not None:
-                if weighting == SIGMA:
-                    raise ValueError(
-                        f"{describe(name, weights, at)}. Standard deviations must be finite "
-                        "and above 0."
-                    )
-                raise bad_weight(name, weights, at)
+                rule = _SIGMA_RULE if weighting == SIGMA else WEIGHT_RULE
+                raise ValueError(f"{describe(name, weights, at)}. {rule}")
             present &= over_y(weights != 0, name)
         for name, values in ((x_name, x), ("y", y)):
             if (at := first(~np.isfinite(values), name, present)) is not None:

@@ -10,10 +10,13 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, as_numbers, describe, is_missing_type, split_mask
-from fastprml._checks import NanPolicy, check_choice, omits_missing, whole_number
-from fastprml._integers import EXACT_INTEGERS
-from fastprml.polynomial._abscissa import abscissa_of, read_x
+from fastprml._arrays import FLOAT64, Array
+from fastprml._input.axes import check_rows
+from fastprml._input.integers import EXACT_INTEGERS
+from fastprml._input.labels import as_labels, sorted_codes
+from fastprml._input.options import NanPolicy, check_choice, omits_missing, whole_number
+from fastprml._input.refusal import refuse
+from fastprml.polynomial._abscissa import abscissa_of
 from fastprml.polynomial._fit import PolynomialFit, fit_polynomial
 from fastprml.polynomial._records import ROUNDOFF, SIGMA
 from fastprml.polynomial._samples import (
@@ -21,7 +24,7 @@ from fastprml.polynomial._samples import (
     check_one_series,
     check_ridge,
     check_values,
-    read_weights,
+    read_samples,
 )
 from fastprml.polynomial._validation import Rows, by_folds, leave_one_out
 
@@ -117,8 +120,9 @@ def select_polynomial(
         _candidates(degrees, "degrees", check_degree),
         _candidates(ridges, "ridges", check_ridge),
     )
-    omit, x, y = omits_missing(nan_policy), read_x(x), as_numbers(y, "y")
-    given, weighting = read_weights(sample_weight, sigma)
+    check_rows(("x", "y", "folds"), x, y, folds)
+    omit, shift, own_y = omits_missing(nan_policy), intercept and not penalize_intercept, y
+    x, y, given, weighting, *_ = read_samples(x, y, sample_weight, sigma, 0, shift)
     weights = check_one_series(x, y, given, weighting)
     order, bounds = _split(folds, seed, check_values(x, y, given, weighting, omit))
     ticks = x[order]
@@ -154,7 +158,7 @@ def select_polynomial(
         )
     best = fit_polynomial(
         x,
-        y,
+        own_y,
         degree,
         sample_weight=sample_weight,
         sigma=sigma,
@@ -205,8 +209,8 @@ def _split(folds: Any, seed: Any, present: Array) -> tuple[Array, Array | None]:
     if isinstance(folds, str):
         check_choice(folds, "folds", ("loo",))
         return rows, None
-    ids, mask = split_mask(folds, "folds")
-    if not ids.ndim:
+    column = as_labels(folds, "folds")
+    if not (ids := column.values).ndim:
         count = whole_number(folds, "folds", 2)
         if count > len(rows):
             raise ValueError(
@@ -219,14 +223,10 @@ def _split(folds: Any, seed: Any, present: Array) -> tuple[Array, Array | None]:
         raise ValueError(
             f"folds has shape {ids.shape}. Pass an id for each of the {len(present)} samples."
         )
-    if ids.dtype.kind == "O":
-        gaps = np.array([is_missing_type(type(entry)) or entry != entry for entry in ids], bool)
-    else:
-        gaps = ids != ids
-    if (gaps := (gaps if mask is None else gaps | mask) & present).any():
-        raise ValueError(
-            f"{describe('folds', ids, int(gaps.argmax()))}, which is missing. Pass an id."
-        )
+    if ids.dtype.kind not in "iu" or column.gaps is not None or column.categories is not None:
+        ids = sorted_codes(column, "folds")[0]
+        if (gaps := (ids < 0) & present).any():
+            refuse(column.as_array(), "folds", gaps, ", which is missing. Pass an id.")
     ids = ids[rows]
     if ids.dtype.kind in "iu" and ids.min() >= 0 and ids.max() < 2**16:
         ids = ids.astype(np.uint16)  # which NumPy sorts by radix
@@ -234,5 +234,7 @@ def _split(folds: Any, seed: Any, present: Array) -> tuple[Array, Array | None]:
     ids = ids[order]
     changes = np.flatnonzero(ids[1:] != ids[:-1]) + 1
     if not len(changes):
-        raise ValueError(f"folds has one id, {ids[0]}. Pass 2 or more different ones.")
+        raise ValueError(
+            f"folds has one id, {column.as_array()[rows[0]]}. Pass 2 or more different ones."
+        )
     return rows[order], np.concatenate([[0], changes, [len(rows)]])

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, describe
-from fastprml._checks import real_number
+from fastprml._arrays import FLOAT64, Array
+from fastprml._input.axes import check_rows
+from fastprml._input.options import real_number
+from fastprml._input.refusal import refuse
 from fastprml._threads import map_blocks
 from fastprml.polynomial._pickling import Picklable
 from fastprml.polynomial._records import (
@@ -171,9 +173,8 @@ class LeastSquaresFit(Picklable, abc.ABC):
         noise: Values = 1.0
         if given is not None:
             name, given = weight_name(weighting), given.astype(FLOAT64)
-            if not (good := (given > 0) & (given < np.inf)).all():
-                at = describe(name, given, int(good.argmin()))
-                raise ValueError(f"{at}. Pass finite numbers above 0.")
+            check_rows(("x", name), x, sigma if known else sample_weight)
+            refuse(given, name, ~((given > 0) & (given < np.inf)), "Pass finite numbers above 0.")
             if self._layout.shape and np.ndim(spread) > len(self._layout.shape):
                 given = self._layout.align(given, name, spread.shape[self._layout.axis])
             elif given.ndim and given.shape != np.shape(spread):

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, as_numbers
-from fastprml._checks import NanPolicy, omits_missing, whole_number
+from fastprml._arrays import FLOAT64, Array
+from fastprml._input.axes import by_column, check_rows
+from fastprml._input.options import NanPolicy, omits_missing, whole_number
 from fastprml._threads import map_blocks, plan
 from fastprml.polynomial._monomials import LOWER, POWER, VARIABLE, Monomials, monomials
 from fastprml.polynomial._records import (
@@ -24,9 +25,7 @@ from fastprml.polynomial._records import (
     start_of,
     whitener_of,
 )
-from fastprml.polynomial._samples import (
-    Layout,
-)
+from fastprml.polynomial._samples import Layout
 from fastprml.polynomial._statistics import LeastSquaresFit, Values, power_name
 from fastprml.polynomial._terms import as_mixer, table_rows
 
@@ -57,7 +56,7 @@ class MultivariatePolynomialFit(LeastSquaresFit):
         weighting: int,
         layout: Layout,
         variables: int,
-        names: tuple[object, ...] | None,
+        names: Array | None,
     ) -> None:
         self._design = design
         self._solution = solution
@@ -89,17 +88,11 @@ class MultivariatePolynomialFit(LeastSquaresFit):
     def rms(self, X: ArrayLike, y: ArrayLike, *, nan_policy: NanPolicy = "raise") -> Values:
         """``√mean((fit(X) − y)²)`` on other data, laid out as the fitted data were."""
         points, _ = self._read(X)
-        return self._rms_error(points, "X", as_numbers(y, "y"), omits_missing(nan_policy))
+        check_rows(("y", "X"), y, X, axis=self._layout.axis)
+        return self._rms_error(points, "X", self._layout.read_y(y), omits_missing(nan_policy))
 
     def _read(self, X: ArrayLike) -> tuple[Array, bool]:
-        names, kind = column_names(X), "columns"
-        if names is None and (names := _labels(X)):
-            kind = "labels"
-        if names and self._names and names != self._names:
-            raise ValueError(
-                f"X has {kind} {list(names)}. Pass {list(self._names)}, in that order."
-            )
-        points = as_numbers(X, "X")
+        points = by_column(X, "X", self._names, "the fit", self._variables)
         if points.ndim not in (1, 2) or points.shape[-1] != self._variables:
             raise ValueError(
                 f"X has shape {points.shape}. Pass (n, {self._variables}), as in the fit."
@@ -222,24 +215,11 @@ class MultivariatePolynomialFit(LeastSquaresFit):
         return math.comb(self._variables + self.degree, self.degree)
 
     def _term_names(self) -> list[str]:
-        names = self._names or [f"x{v}" for v in range(self._variables)]
+        names = [f"x{v}" for v in range(self._variables)] if self._names is None else self._names
         return [
             " ".join(power_name(str(names[v]), row[v]) for v in np.flatnonzero(row)) or "1"
             for row in self._monomials().powers
         ]
-
-
-def column_names(X: object) -> tuple[object, ...] | None:
-    return tuple(X.columns) if hasattr(X, "columns") else None
-
-
-def _labels(X: object) -> tuple[object, ...] | None:
-    """Those of a pandas Series. The default index 0, 1, ... names nothing."""
-    index = getattr(X, "index", None)  # a method, on a list
-    if index is None or callable(index):
-        return None
-    labels = tuple(index)
-    return None if labels == tuple(range(len(labels))) else labels
 
 
 def _differentiate(terms: Monomials, basis: Array, coefficients: Array, variable: int) -> Array:

@@ -6,19 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT32, FLOAT64, Array, as_numbers, float_type
+from fastprml._arrays import FLOAT32, FLOAT64, Array, float_type
+from fastprml._input.axes import check_rows, per_class
+from fastprml._input.distributions import SUM_TOLERANCE, refuse_rows
+from fastprml._input.refusal import first_where, is_not_mass, refuse, subscript
 from fastprml.probability._blocks import DISTRIBUTIONS, empty_table, extent, over_rows
-from fastprml.probability._validation import (
-    check_rows,
-    class_prior,
-    class_table,
-    explain_rows,
-    first_where,
-    is_not_mass,
-    refuse,
-    subscript,
-    sum_tolerance,
-)
+from fastprml.probability._validation import check_distributions, class_prior, class_table
 
 
 class Posterior(NamedTuple):
@@ -76,14 +69,17 @@ def posterior(
     if logs == (log_likelihood is None):
         raise TypeError("Pass one of likelihood and log_likelihood.")
     name = "log_likelihood" if logs else "likelihood"
-    factor = class_table(log_likelihood if logs else likelihood, name)
-    weights = as_numbers(prior, "prior")
+    given = log_likelihood if logs else likelihood
+    factor = class_table(given, name)
+    weights = per_class(prior, "prior", given, name, factor.shape[-1])
     if weights.ndim > 1:
-        check_rows(weights, "prior")
+        if factor.ndim > 1:
+            check_rows((name, "prior"), given, prior)
+        check_distributions(weights, "prior")
         least = extent(weights)[1] if weights.itemsize > factor.itemsize else 1.0
         weights, factor = _row_by_row(weights, factor, name)
     else:
-        weights, least = class_prior(weights, "prior", factor.shape[-1])
+        weights, least = class_prior(weights, "prior", None, name, factor.shape[-1])
     dtype = float_type(factor)
     out, log_evidence = empty_table(factor, dtype), np.empty(factor.shape[:-1], dtype)
     if not fill_normalized(out, log_evidence, [factor], weights, least, [0.0], logs):
@@ -127,10 +123,10 @@ def reweight(
         if float_type(table) is FLOAT64:
             dtype = FLOAT64
     out = empty_table(tables[0], dtype)
-    tolerances = list(map(sum_tolerance, tables))
+    tolerances = [SUM_TOLERANCE] * len(tables)
     if not fill_normalized(out, None, tables, weights, least, tolerances, False):
         for name, table in posteriors.items():
-            explain_rows(table, name)
+            refuse_rows(table, name)
         if (at := redo_in_logs(out, None, tables, weights, log_weights, False)) is not None:
             where = subscript("row ", out.shape[:-1], at) if out.ndim > 1 else "the row"
             raise ValueError(f"Every class has probability 0 in {where} of posteriors: {cause}")

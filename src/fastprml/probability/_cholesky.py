@@ -6,22 +6,17 @@ import math
 import numpy as np
 
 from fastprml._arrays import Array
+from fastprml._input.refusal import is_not_finite, refuse
 from fastprml.probability._blocks import extent
-from fastprml.probability._validation import refuse
 
 # Rounding leaves a column that depends on the others about this share of its variance, for each
 # dimension. So Cholesky's method can succeed on a singular matrix.
 _NOISE = 16 * 2.0**-52
 
 
-def spacing_of(given: Array) -> float:
-    """The relative spacing of the caller's floats if they are narrower than float64, or else 0."""
-    return {2: 2.0**-8, 4: 2.0**-23}.get(given.itemsize, 0.0) if given.dtype.kind in "fV" else 0.0
-
-
 def symmetric(matrix: Array, spacing: float) -> Array:
     """``matrix`` without the asymmetry that rounding leaves, even in an inverse."""
-    refuse(matrix, "covariance", lambda entry: ~np.isfinite(entry), "Pass finite numbers.")
+    refuse(matrix, "covariance", is_not_finite, "Pass finite numbers.")
     if (matrix == matrix.T).all():
         return matrix
     scales = np.sqrt(np.abs(matrix.diagonal()))
@@ -36,13 +31,13 @@ def symmetric(matrix: Array, spacing: float) -> Array:
     return np.asarray(half + half.T)
 
 
-def lower_factor(matrix: Array, noise: float) -> Array | None:
+def lower_factor(matrix: Array, noise: Array) -> Array | None:
     """``L`` with ``L Lᵀ = matrix``, or None unless ``matrix`` is clearly positive definite.
 
-    ``noise`` is the share of a variance that the rounding of the caller's numbers could explain.
+    ``noise`` is the share of each variance that the rounding of the caller's numbers could explain.
     """
     try:
-        if noise:
+        if noise.any():
             np.linalg.cholesky(matrix - np.diag(noise * matrix.diagonal()))
         factor = np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
@@ -51,11 +46,11 @@ def lower_factor(matrix: Array, noise: float) -> Array | None:
     return factor if extent(shares)[1] > _NOISE * len(matrix) else None
 
 
-def first_dependent(matrix: Array, noise: float) -> int:
+def first_dependent(matrix: Array, noise: Array) -> int:
     """The first column that keeps ``matrix`` from being positive definite."""
 
     def fails(column: int) -> bool:
-        return lower_factor(matrix[: column + 1, : column + 1], noise) is None
+        return lower_factor(matrix[: column + 1, : column + 1], noise[: column + 1]) is None
 
     return bisect.bisect_left(range(len(matrix) - 1), True, key=fails)
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, as_numbers, describe, float_type
+from fastprml._arrays import FLOAT64, Array, float_type
+from fastprml._input.numbers import as_numbers
+from fastprml._input.refusal import describe, refuse
 from fastprml.probability._blocks import DISTRIBUTIONS, over_rows
-from fastprml.probability._validation import refuse
 
 Function = Callable[[Any], Any]
 

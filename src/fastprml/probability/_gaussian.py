@@ -8,19 +8,31 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, as_numbers, float_type
-from fastprml._checks import NanPolicy, check_cells, nats_per_unit, omits_missing, whole_number
+from fastprml._arrays import FLOAT64, Array, float_type, spacing_of
+from fastprml._input.axes import (
+    Labelled,
+    as_labelled,
+    by_column,
+    check_rows,
+    labels_of,
+    matched,
+    order_of,
+    per_class,
+)
+from fastprml._input.numbers import as_numbers, as_offsets
+from fastprml._input.options import (
+    NanPolicy,
+    check_cells,
+    nats_per_unit,
+    omits_missing,
+    whole_number,
+)
+from fastprml._input.refusal import is_not_finite, refuse
 from fastprml._lazy import lazy
 from fastprml.probability._blocks import BLOCK, MOMENTS, extent, over_rows
-from fastprml.probability._cholesky import (
-    first_dependent,
-    inverse_factor,
-    lower_factor,
-    spacing_of,
-    symmetric,
-)
+from fastprml.probability._cholesky import first_dependent, inverse_factor, lower_factor, symmetric
 from fastprml.probability._moments import degrees_lost, joint_moments, sample_table
-from fastprml.probability._validation import SMALLEST_NORMAL, refuse, sample_weights
+from fastprml.probability._validation import SMALLEST_NORMAL, scaled_weights
 
 _NATIVE_DIMENSIONS = 512  # beyond it, BLAS is faster
 
@@ -50,6 +62,7 @@ class Gaussian:
     # The covariance and its Cholesky factor. Where they have the mean's shape, their diagonals.
     _spread: Array
     _factor: Array
+    _labels: Array | None  # of the components
 
     def __init__(
         self,
@@ -61,22 +74,22 @@ class Gaussian:
     ) -> None:
         if (variance is None) + (sd is None) + (covariance is None) != 2:
             raise TypeError("Pass exactly one of variance, sd and covariance.")
-        centre = np.array(as_numbers(mean, "mean"), FLOAT64)
+        centre, labels = np.array(as_numbers(mean, "mean"), FLOAT64), labels_of(mean, 0)
         if centre.ndim > 1 or not centre.size:
             raise ValueError(f"mean has shape {centre.shape}. Pass a number or a vector.")
         if not math.isfinite(extent(centre)[0]):
-            refuse(centre, "mean", lambda x: ~np.isfinite(x), "Pass finite numbers.")
+            refuse(centre, "mean", is_not_finite, "Pass finite numbers.")
         if sd is not None:
-            factor = _diagonal(sd, "sd", centre)
+            factor = _diagonal(sd, "sd", centre, mean)
             with np.errstate(over="ignore"):
                 spread = np.asarray(factor * factor)
         elif variance is not None or not centre.ndim:
             name, value = ("covariance", covariance) if variance is None else ("variance", variance)
-            spread = _diagonal(value, name, centre)
+            spread = _diagonal(value, name, centre, mean)
             factor = np.asarray(np.sqrt(spread))
         else:
-            spread, factor = _full(covariance, len(centre))
-        self.__dict__.update(_mean=centre, _spread=spread, _factor=factor)
+            spread, factor = _full(covariance, len(centre), labels)
+        self.__dict__.update(_mean=centre, _spread=spread, _factor=factor, _labels=labels)
 
     @classmethod
     def fit(
@@ -105,10 +118,10 @@ class Gaussian:
         >>> fp.Gaussian.fit([1, 2, 3], ddof=1)
         Gaussian(mean=2.0, variance=1.0)
         """
-        table = sample_table(samples, "samples")
-        weights, scale = None, 1.0
-        if sample_weight is not None:
-            weights, scale = sample_weights(sample_weight, len(table))
+        offsets, origin = as_offsets(samples, "samples")
+        table = sample_table(offsets, "samples")
+        check_rows(("samples", "sample_weight"), samples, sample_weight)
+        weights, scale = scaled_weights(sample_weight, len(table))
         omit, lost = omits_missing(nan_policy), degrees_lost(ddof)
         if table.ndim == 2 and len(table) <= table.shape[1]:
             raise ValueError(
@@ -116,6 +129,7 @@ class Gaussian:
                 "is not positive definite. Rows are samples: pass more rows than columns."
             )
         mean, spread = joint_moments({"samples": table}, weights, scale, omit, lost)
+        mean += origin
         if table.ndim == 1:
             mean, spread = mean.reshape(()), spread.reshape(())
         _, lowest, highest = extent(spread.diagonal() if spread.ndim else spread)
@@ -127,9 +141,9 @@ class Gaussian:
                 f"samples{column} has a variance of {lowest}, so the covariance is not positive "
                 "definite. Leave out what is constant, or rescale what is tiny."
             )
-        noise = 0.0
+        noise = np.zeros(mean.shape)
         if spread.ndim and table.itemsize == 4:  # each sample is off by a share of its size
-            noise = spacing_of(table) ** 2 * min((1 + mean**2 / spread.diagonal()).max(), 1e8)
+            noise = spacing_of(table) ** 2 * np.minimum(1 + mean**2 / spread.diagonal(), 1e8)
         factor = lower_factor(spread, noise) if spread.ndim else np.array(math.sqrt(lowest))
         if factor is None:
             raise ValueError(
@@ -138,7 +152,8 @@ class Gaussian:
                 "samples."
             )
         fitted = cls.__new__(cls)
-        fitted.__dict__.update(_mean=mean, _spread=spread, _factor=factor)
+        labels = labels_of(samples, 1)
+        fitted.__dict__.update(_mean=mean, _spread=spread, _factor=factor, _labels=labels)
         return fitted
 
     @property
@@ -215,6 +230,15 @@ class Gaussian:
             raise ValueError(
                 f"other has {other._mean.size} dimensions. Pass a Gaussian of {self._mean.size}."
             )
+        if (
+            self._labels is not None
+            and (
+                order := order_of(other._labels, "other", self._labels, "this one", self._mean.size)
+            )
+            is not None
+        ):
+            covariance = _as_matrix(other._spread)[np.ix_(order, order)]
+            other = Gaussian(other._mean[order], covariance=covariance)
         # As a sum of terms that are each at least 0, so that nothing cancels. With L the Cholesky
         # factors, they come from the diagonal of Lₒ⁻¹ L, the means, and its other entries.
         total = MOMENTS[FLOAT64].scale_divergence(self._pivots, other._pivots)
@@ -278,7 +302,12 @@ class Gaussian:
         return np.asarray(rows @ self._whitening.T if self._is_full else rows * self._whitening)
 
     def _evaluate(self, x: ArrayLike, *, exponentiate: bool) -> float | Array:
-        points, mean, whitening = as_numbers(x, "x"), self._mean, self._whitening
+        mean, whitening = self._mean, self._whitening
+        points = (
+            by_column(x, "x", self._labels, "the Gaussian", mean.size)
+            if mean.ndim
+            else as_numbers(x, "x")
+        )
         if mean.ndim and points.shape[-1:] != mean.shape:
             raise ValueError(
                 f"x has shape {points.shape}. Put the {len(mean)} coordinates of each point along "
@@ -317,8 +346,8 @@ def _log_density_through_blas(
     return not np.isnan(out).any()
 
 
-def _diagonal(value: object, name: str, mean: Array) -> Array:
-    given = as_numbers(value, name)
+def _diagonal(value: object, name: str, mean: Array, labelled: object) -> Array:
+    given = per_class(value, name, labelled, "mean", mean.size)
     if given.shape not in ((), mean.shape):
         raise ValueError(
             f"{name} has shape {given.shape} and mean has shape {mean.shape}. Pass one number, or "
@@ -331,15 +360,19 @@ def _diagonal(value: object, name: str, mean: Array) -> Array:
     return np.full(mean.shape, given, FLOAT64)
 
 
-def _full(value: object, dimensions: int) -> tuple[Array, Array]:
-    given = as_numbers(value, "covariance")
+def _full(value: object, dimensions: int, labels: Array | None) -> tuple[Array, Array]:
+    given, own = as_labelled(value, "covariance")
+    if given.ndim == 2 and own[0] is None:  # a frame with no index has its rows as its columns
+        own = [own[1], own[1]] if len(given) == given.shape[1] else own
+    for axis in (0, 1):
+        given = matched(Labelled(given, own), "covariance", axis, labels, "mean", dimensions)
     if given.shape != (dimensions, dimensions):
         raise ValueError(
             f"covariance has shape {given.shape}. Pass {dimensions} x {dimensions}, to match the "
             "mean; for independent components, pass variance or sd."
         )
     matrix = symmetric(np.array(given, FLOAT64), spacing_of(given))
-    noise = 4 * spacing_of(given)
+    noise = np.full(dimensions, min(4 * spacing_of(given), 2.0**-8))
     if (factor := lower_factor(matrix, noise)) is None:
         raise ValueError(
             f"covariance is not positive definite: component {first_dependent(matrix, noise)} has "

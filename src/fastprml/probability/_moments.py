@@ -1,26 +1,43 @@
 """Expectations, variances and covariances, of samples or under a distribution."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, as_numbers, float_type
-from fastprml._checks import NanPolicy, check_axis, omits_missing, real_number
-from fastprml._integers import centred
-from fastprml.probability._sums import Statistic, mean_and_covariance, reduce_series
-from fastprml.probability._validation import (
+from fastprml._arrays import FLOAT64, Array, float_type
+from fastprml._input.axes import (
+    Axis,
+    as_distribution,
+    axis_along,
+    check_axis,
     check_rows,
-    first_where,
-    refuse_samples,
-    subscript,
-    sum_tolerance,
+    is_plain,
+    labels_of,
+    like,
+    matched,
+    per_class,
 )
+from fastprml._input.containers import column_names
+from fastprml._input.distributions import SUM_TOLERANCE
+from fastprml._input.integers import centred
+from fastprml._input.numbers import as_numbers, as_offsets
+from fastprml._input.options import NanPolicy, omits_missing, real_number
+from fastprml._input.refusal import first_where, subscript
+from fastprml._input.tables import separate_columns
+from fastprml.probability._sums import Statistic, mean_and_covariance, reduce_series
+from fastprml.probability._validation import check_distributions, refuse_samples
 
 # Times this, no difference of two floats overflows when it is squared and summed.
 _SHRINK = 2.0**-560
 
 
 def expectation(
-    values: ArrayLike, p: ArrayLike | None = None, *, axis: int = 0, nan_policy: NanPolicy = "raise"
+    values: ArrayLike,
+    p: ArrayLike | None = None,
+    *,
+    axis: Axis = 0,
+    nan_policy: NanPolicy = "raise",
 ) -> float | Array:
     """The expectation ``Σᵢ pᵢ valuesᵢ`` along ``axis``.
 
@@ -54,7 +71,7 @@ def variance(
     values: ArrayLike,
     p: ArrayLike | None = None,
     *,
-    axis: int = 0,
+    axis: Axis = 0,
     ddof: float = 0,
     nan_policy: NanPolicy = "raise",
 ) -> float | Array:
@@ -117,13 +134,14 @@ def covariance(
     array([[ 1., -2.],
            [-2.,  4.]])
     """
-    left = sample_table(x, "x")
-    right = left if y is None else sample_table(y, "y")
+    left = sample_table(as_offsets(x, "x")[0], "x")
+    right = left if y is None else sample_table(as_offsets(y, "y")[0], "y")
+    check_rows(("x", "y"), x, y)
     if len(left) != len(right):
         raise ValueError(
             f"x has {len(left)} rows and y has {len(right)}. Rows are samples: pass equally many."
         )
-    weights = None if p is None else row_probabilities(p, len(left))
+    weights = None if p is None else row_probabilities(p, y if is_plain(x) else x, len(left))
     tables = {"x": left} if y is None else {"x": left, "y": right}
     _, result = joint_moments(tables, weights, 1.0, omits_missing(nan_policy), degrees_lost(ddof))
     result = result.reshape(left.shape[1:] + right.shape[1:])
@@ -152,10 +170,10 @@ def sample_table(value: object, name: str) -> Array:
     return table
 
 
-def row_probabilities(p: object, rows: int) -> Array:
-    weights = as_numbers(p, "p")
+def row_probabilities(p: object, values: object, rows: int) -> Array:
+    weights = per_class(p, "p", values, "the values", rows, 0)
     _check_length(weights, rows)
-    check_rows(weights, "p")
+    check_distributions(weights, "p")
     return weights
 
 
@@ -210,12 +228,20 @@ def _along_axis(
     statistic: Statistic,
     values: ArrayLike,
     p: ArrayLike | None,
-    axis: int,
+    axis: Axis,
     ddof: float,
     nan_policy: NanPolicy,
 ) -> float | Array:
-    array, omit = as_numbers(values, "values"), omits_missing(nan_policy)
-    weights = None if p is None else as_numbers(p, "p")
+    omit = omits_missing(nan_policy)
+    if is_plain(values) and is_plain(p):
+        array = as_numbers(values, "values")
+        weights = None if p is None else as_numbers(p, "p")
+    elif p is None and axis == 0 and (columns := separate_columns(values)):
+        return _by_columns(statistic, values, columns, ddof, nan_policy)
+    else:
+        array, weights, axis = _labelled(values, p, axis)
+    if statistic == "variance" and array is not values and axis == 0:
+        array = as_offsets(values, "values", array)[0]
     batch = weights if weights is not None and weights.ndim > 1 else array
     axis = check_axis(axis, batch, "values")
     series = _axis_last(array, axis)
@@ -235,17 +261,46 @@ def _along_axis(
         statistic, series, dtype, weights, 1.0, omit, ddof
     )
     # The masses vouch for p, unless a part of it was omitted or never read.
-    if weights is not None and (
-        omit
-        or not (
-            mass > 0 and 1 - (slack := sum_tolerance(weights)) <= least and greatest <= 1 + slack
-        )
-    ):
+    summed = mass > 0 and least >= 1 - SUM_TOLERANCE and greatest <= 1 + SUM_TOLERANCE
+    if weights is not None and (omit or not summed):
         in_place = weights.ndim == 1 or axis == weights.ndim - 1
-        check_rows(weights, "p" if in_place else f"np.moveaxis(p, {axis}, -1)")
+        check_distributions(weights, "p" if in_place else f"np.moveaxis(p, {axis}, -1)")
     if not finite:
         result = _explain(statistic, series, weights, axis, omit, ddof, result)
     return result if result.ndim else float(result)
+
+
+def _labelled(
+    values: ArrayLike, p: ArrayLike | None, axis: Axis
+) -> tuple[Array, Array | None, int]:
+    """The values, ``p`` with its states in their order, and the axis of those states."""
+    array, axis = as_numbers(values, "values"), axis_along(p, "p", values, axis)
+    if p is None:
+        return array, None, check_axis(axis, array, "values", values)
+    shares = as_distribution(p, "p")
+    if shares.values.ndim == array.ndim > 1:
+        axis = check_axis(axis, array, "values", values)
+        return array, like(p, "p", values, "values", None), axis
+    axis = check_axis(
+        axis, *((shares.values, "p", p) if shares.values.ndim > 1 else (array, "values", values))
+    )
+    own, other = (axis if table.ndim > 1 else 0 for table in (shares.values, array))
+    size = array.shape[other] if array.ndim else 0
+    return array, matched(shares, "p", own, labels_of(values, other), "values", size), axis
+
+
+def _by_columns(
+    statistic: Statistic, frame: ArrayLike, columns: list[Any], ddof: float, nan_policy: NanPolicy
+) -> Array:
+    """Of a long frame, which one array would copy."""
+    results = []
+    for label, column in zip(column_names(frame) or (), columns, strict=True):
+        try:
+            results.append(_along_axis(statistic, column, None, 0, ddof, nan_policy))
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"In the column {label!r}: {error}") from None
+    first_row = [as_numbers(column[:1], "values") for column in columns]
+    return np.array(results, np.result_type(*map(float_type, first_row)))
 
 
 def _axis_last(array: Array, axis: int) -> Array:

@@ -6,8 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, DType, as_numbers, float_type
-from fastprml._checks import whole_number
+from fastprml._arrays import FLOAT64, Array, DType, float_type
+from fastprml._input.axes import Axis, Labelled, as_distribution, as_labelled, check_axis, matched
+from fastprml._input.distributions import SUM_TOLERANCE, check_total, refuse_non_probabilities
+from fastprml._input.options import whole_number
+from fastprml._input.refusal import refuse
 from fastprml._memory import empty
 from fastprml._threads import ALONE, RowIndex, map_rows
 from fastprml.probability._blocks import (
@@ -22,16 +25,9 @@ from fastprml.probability._blocks import (
     part_of,
 )
 from fastprml.probability._sums import Report, join_reports, reduce_series
-from fastprml.probability._validation import (
-    check_total,
-    class_prior,
-    class_table,
-    refuse,
-    refuse_non_probabilities,
-    sum_tolerance,
-)
+from fastprml.probability._validation import class_prior, class_table
 
-Axes = int | Iterable[int]
+Axes = Axis | Iterable[Axis]
 
 
 def marginal(joint: ArrayLike, keep: Axes) -> float | Array:
@@ -39,7 +35,7 @@ def marginal(joint: ArrayLike, keep: Axes) -> float | Array:
 
     Parameters
     ----------
-    joint : array
+    joint : array, Contingency or Histogram
         A distribution, with one axis for each variable.
     keep : int or sequence of int
         The axes that remain, in the order that the result has them.
@@ -53,8 +49,8 @@ def marginal(joint: ArrayLike, keep: Axes) -> float | Array:
     >>> fp.marginal([[0.1, 0.45], [0.3, 0.15]], 0)
     array([0.55, 0.45])
     """
-    table = as_numbers(joint, "joint")
-    axes = _axes(keep, "keep", table)
+    table = as_distribution(joint, "joint").values
+    axes = _axes(keep, "keep", table, joint)
     sums, _ = _marginal(table, axes, float_type(table) if axes else FLOAT64)
     return sums if axes else float(sums)
 
@@ -64,7 +60,7 @@ def conditional(joint: ArrayLike, given: Axes) -> Array:
 
     Parameters
     ----------
-    joint : array
+    joint : array, Contingency or Histogram
         A distribution, with one axis for each variable.
     given : int or sequence of int
         The axes of ``x``. A state of them with probability 0 is an error.
@@ -80,8 +76,8 @@ def conditional(joint: ArrayLike, given: Axes) -> Array:
     array([[0.25, 0.75],
            [0.75, 0.25]])
     """
-    table = as_numbers(joint, "joint")
-    axes = sorted(_axes(given, "given", table))
+    table = as_distribution(joint, "joint").values
+    axes = sorted(_axes(given, "given", table, joint))
     dtype = float_type(table)
     evidence, least = _marginal(table, axes, dtype)
     if not least:
@@ -116,16 +112,16 @@ def joint_distribution(prior: ArrayLike, likelihood: ArrayLike) -> Array:
            [0.3 , 0.15]])
     """
     table = class_table(likelihood, "likelihood")
-    weights, _ = class_prior(prior, "prior", table.shape[-1])
+    weights, _ = class_prior(prior, "prior", likelihood, "likelihood", table.shape[-1])
     out = empty_table(table, float_type(table))
     # Each block has its own sums of the columns, so a block of long rows is larger.
     kernel = DISTRIBUTIONS[out.dtype].weigh
     parts = over_rows(kernel, table, 2, (out, table), weights, fewest=min(32, len(table) // 2 + 1))
     totals = sum(parts[1:], parts[0])
     total, lowest, highest = extent(totals)
-    if not (total >= 0 and max(1 - lowest, highest - 1) <= sum_tolerance(table)):
+    if not (total >= 0 and max(1 - lowest, highest - 1) <= SUM_TOLERANCE):
         refuse_non_probabilities(table, "likelihood")
-        column = np.argmax(abs(totals - 1) > sum_tolerance(table))
+        column = np.argmax(abs(totals - 1) > SUM_TOLERANCE)
         raise ValueError(
             f"likelihood[..., {column}] sums to {totals[column]:.9g}, not 1, so it is not a "
             "distribution. likelihood[value, class] is p(value | class): transpose it, or divide "
@@ -141,7 +137,7 @@ def conditional_expectation(values: ArrayLike, joint: ArrayLike, given: Axes) ->
     ----------
     values : array
         ``f(y)``, with the axes of ``joint`` that are not given; or ``f(x, y)``, with all of them.
-    joint : array
+    joint : array, Contingency or Histogram
         A distribution, with one axis for each variable.
     given : int or sequence of int
         The axes of ``x``. A state of them with probability 0 is an error.
@@ -156,9 +152,16 @@ def conditional_expectation(values: ArrayLike, joint: ArrayLike, given: Axes) ->
     >>> fp.conditional_expectation([0, 8], [[0.125, 0.375], [0.25, 0.25]], given=0)
     array([6., 4.])
     """
-    table, function = as_numbers(joint, "joint"), as_numbers(values, "values")
-    axes = _axes(given, "given", table)
+    table, labels = as_distribution(joint, "joint")
+    axes = _axes(given, "given", table, joint)
     order = _leading(axes, table.ndim)
+    function, own = as_labelled(values, "values")
+    for k, axis in enumerate(
+        range(table.ndim) if function.ndim == table.ndim else order[len(axes) :]
+    ):
+        function = matched(
+            Labelled(function, own), "values", k, labels[axis], "joint", table.shape[axis]
+        )
     weights = table.transpose(order)
     states = weights.shape[len(axes) :]
     if function.shape not in (states, table.shape):
@@ -232,11 +235,16 @@ def _leading(axes: list[int], ndim: int) -> list[int]:
     return order
 
 
-def _axes(axes: Axes, name: str, joint: Array) -> list[int]:
+def _axes(axes: Axes, name: str, joint: Array, given: object) -> list[int]:
     if type(axes) is int and -joint.ndim <= axes < joint.ndim:
         return [axes % joint.ndim]
-    listed = axes if np.iterable(axes) else [axes]
-    numbers = [whole_number(axis, name, None) for axis in listed]
+    listed = axes if np.iterable(axes) and not isinstance(axes, str) else [axes]
+    numbers = [
+        check_axis(axis, joint, "joint", given)
+        if isinstance(axis, str)
+        else whole_number(axis, name, None)
+        for axis in listed
+    ]
     chosen = [axis % joint.ndim for axis in numbers if -joint.ndim <= axis < joint.ndim]
     if len(set(chosen)) < len(numbers):
         raise ValueError(

@@ -4,31 +4,54 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import fastprml as fp
-from fastprml._arrays import FLOAT32, FLOAT64, Array, as_numbers
-from fastprml._checks import check_weights
+from fastprml._arrays import FLOAT32, FLOAT64, Array
+from fastprml._input.axes import check_rows, is_plain
+from fastprml._input.containers import column_names, has
+from fastprml._input.labels import as_labels
+from fastprml._input.numbers import as_numbers
+from fastprml._input.weights import as_weights, check_weights
 
 
-def features(estimator: BaseEstimator, X: ArrayLike, **options: Any) -> Array:
+def with_gaps_shown(value: Any, name: str) -> Any:
+    """An argument for scikit-learn's checks, which would drop a mask or make text of numbers."""
+    if value is None or type(value) is np.ndarray or issparse(value):
+        return value
+    value = value.compute() if has(value, "__dask_graph__") else value
+    if column_names(value) is not None:
+        return value
+    array = as_labels(value, name).as_array()
+    if array.dtype.kind != "O":
+        return array
+    if any(isinstance(entry, str) for entry in array.flat):
+        return np.asarray(value) if name == "y" and is_plain(value) else array
+    return as_numbers(array, name) if any(entry is None for entry in array.flat) else array
+
+
+def training_data(
+    estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any = None, **options: Any
+) -> tuple[Array, Array, Array | None]:
+    """The rows, their targets and their weights, checked."""
+    check_rows(("X", "y", "sample_weight"), X, y, sample_weight)
+    X, y = with_gaps_shown(X, "X"), with_gaps_shown(y, "y")
+    rows, targets = validate_data(estimator, X, y, dtype=[FLOAT64, FLOAT32], **options)
+    if (weights := as_weights(sample_weight, rows.shape[:1])) is None:
+        return rows, targets, None
+    check_weights(weights, some=True)
+    return rows, targets, weights.astype(FLOAT64)
+
+
+def features(estimator: BaseEstimator, X: ArrayLike) -> Array:
     """The rows to predict for, checked against those that ``estimator`` was fitted to."""
     check_is_fitted(estimator)
-    return np.asarray(validate_data(estimator, X, reset=False, dtype=[FLOAT64, FLOAT32], **options))
-
-
-def row_weights(sample_weight: ArrayLike | None, rows: int) -> Array | None:
-    if sample_weight is None:
-        return None
-    weights = as_numbers(sample_weight, "sample_weight")
-    if weights.shape != (rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}. Pass one per row: ({rows},).")
-    check_weights(weights, "sample_weight")
-    if not weights.any():
-        raise ValueError("sample_weight is all zero. Give some row a weight above zero.")
-    return weights.astype(FLOAT64)
+    return np.asarray(
+        validate_data(estimator, with_gaps_shown(X, "X"), reset=False, dtype=[FLOAT64, FLOAT32])
+    )
 
 
 def moments(rows: Array, weights: Array | None) -> tuple[Array, Array]:

@@ -4,12 +4,12 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import validate_data
 
 import fastprml as fp
-from fastprml._arrays import FLOAT32, FLOAT64, Array, as_numbers
-from fastprml._checks import real_number
-from fastprml.sklearn._base import Classifier, features
+from fastprml._arrays import FLOAT64, Array
+from fastprml._input.axes import as_distribution, matched
+from fastprml._input.options import real_number
+from fastprml.sklearn._base import Classifier, features, training_data
 
 
 class GaussianClassifier(Classifier):
@@ -20,7 +20,7 @@ class GaussianClassifier(Classifier):
     Parameters
     ----------
     priors : array of shape (classes,), optional
-        p(k), in the order of ``classes_``. By default, the frequencies in ``y``.
+        p(k), by label or in the order of ``classes_``. By default, the frequencies in ``y``.
     reg_param : float in [0, 1]
         Each covariance becomes ``(1 − reg_param) Σ + reg_param I``.
 
@@ -45,12 +45,14 @@ class GaussianClassifier(Classifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to the rows ``X``, of shape (rows, features), and their classes ``y``."""
-        rows, targets = validate_data(self, X, y, dtype=[FLOAT64, FLOAT32])
+        rows, targets, _ = training_data(self, X, y)
         labels = self._learn_classes(targets)
         if not 0 <= real_number(self.reg_param, "reg_param") <= 1:
             raise ValueError(f"reg_param is {self.reg_param}. Pass a number from 0 to 1.")
         priors = np.bincount(labels) / len(labels) if self.priors is None else self.priors
-        priors = as_numbers(priors, "priors")
+        priors = matched(
+            as_distribution(priors, "priors"), "priors", -1, self.classes_, "y", len(self.classes_)
+        )
         if priors.shape != self.classes_.shape:
             raise ValueError(f"priors has shape {priors.shape}, for {len(self.classes_)} classes.")
         # With evidence that favours no class, the posterior is the prior, checked and normalised.

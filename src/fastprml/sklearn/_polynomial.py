@@ -6,11 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import validate_data
 
 import fastprml as fp
-from fastprml._arrays import FLOAT32, FLOAT64, Array
-from fastprml.sklearn._base import features, moments, row_weights
+from fastprml._arrays import Array
+from fastprml.sklearn._base import features, moments, training_data
 
 # As shares of the smallest term's sum of squares, which is about how far they move fitted values.
 _TIE_BREAKERS = (1e-14, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4)
@@ -55,8 +54,7 @@ class PolynomialRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows ``X``, of shape (rows, features), and the targets ``y``, (rows,)."""
-        rows, targets = validate_data(self, X, y, dtype=[FLOAT64, FLOAT32], y_numeric=True)
-        weights = row_weights(sample_weight, len(rows))
+        rows, targets, weights = training_data(self, X, y, sample_weight, y_numeric=True)
         for ridge in self._ridges(rows, weights):
             try:
                 self._solve(rows, targets, weights, ridge)

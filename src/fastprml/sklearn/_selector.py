@@ -4,14 +4,26 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastprml._arrays import Array
-from fastprml._checks import CountingNanPolicy, check_choice, whole_number
+from fastprml._input.containers import (
+    Column,
+    as_frame,
+    column_names,
+    columns_of,
+    has,
+    is_pandas_frame,
+    read,
+)
+from fastprml._input.labels import as_labels
+from fastprml._input.numbers import as_numbers
+from fastprml._input.options import CountingNanPolicy, check_choice, whole_number
 from fastprml.information._features import score_and_select
-from fastprml.sklearn._base import row_weights
+from fastprml.sklearn._base import with_gaps_shown
 
 
 class MutualInformationSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
@@ -63,17 +75,36 @@ class MutualInformationSelector(SelectorMixin, BaseEstimator):  # type: ignore[m
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Choose among the columns of ``X``, an array or a DataFrame, for the target ``y``."""
         check_choice(self.method, "method", ("cmim", "mrmr", "jmi", "scores"))
-        # A DataFrame goes through as it is, so that its names and categories count.
-        checks = {"skip_check_array": hasattr(X, "columns"), "dtype": None, "accept_sparse": "csc"}
-        if self.nan_policy != "raise":  # scikit-learn would refuse a gap in y
-            X = validate_data(self, X, ensure_all_finite=False, **checks)
-        else:
-            X, y = validate_data(self, X, y, **checks)
+        # A frame goes through as it is, so that its names and categories count; so does y.
+        X = X if has(X, "dims") else with_gaps_shown(X, "X")
+        checks = {"skip_check_array": has(X, "columns"), "dtype": None, "accept_sparse": "csc"}
+        validate_data(
+            self, X, "no_validation" if y is not None else None, ensure_all_finite=False, **checks
+        )
         k = min(whole_number(self.k, "k"), self.n_features_in_)
-        options = self.get_params() | {"sample_weight": row_weights(sample_weight, X.shape[0])}
+        options = self.get_params() | {"sample_weight": sample_weight}
         del options["k"], options["method"]
         _, self.scores_, self.selected_ = score_and_select(X, y, k, self.method, **options)
         return self
+
+    def transform(self, X: Any) -> Any:
+        """The kept columns of ``X``. Those of several types give an array of objects."""
+        X = with_gaps_shown(X, "X")
+        if column_names(X) is None:
+            return super().transform(X)
+        kept = self.get_support(indices=True)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        chosen = (
+            X.iloc[:, kept] if is_pandas_frame(X) else as_frame(X)[:, kept.tolist()].to_native()
+        )
+        output = getattr(self, "_sklearn_output_config", {}).get(
+            "transform", get_config()["transform_output"]
+        )
+        if output == type(X).__module__.partition(".")[0]:
+            return chosen
+        if all(_are_numbers(as_labels(own, "X")) for own in columns_of(chosen) or ()):
+            return as_numbers(chosen, "X").reshape(len(X), len(kept))
+        return chosen.to_numpy() if is_pandas_frame(X) else read(chosen, "X").as_array()
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
@@ -85,3 +116,7 @@ class MutualInformationSelector(SelectorMixin, BaseEstimator):  # type: ignore[m
         tags.input_tags.allow_nan = self.nan_policy != "raise"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _are_numbers(column: Column) -> bool:
+    return column.categories is None and column.values.dtype.kind in "iubf"

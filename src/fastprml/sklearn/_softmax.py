@@ -8,15 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import validate_data
 from threadpoolctl import ThreadpoolController
 
 import fastprml as fp
-from fastprml._arrays import FLOAT32, FLOAT64, Array
-from fastprml._checks import positive_number, whole_number
+from fastprml._arrays import Array
+from fastprml._input.options import positive_number, whole_number
 from fastprml._lazy import lazy
 from fastprml._threads import map_blocks
-from fastprml.sklearn._base import Classifier, features, moments, row_weights
+from fastprml.sklearn._base import Classifier, features, moments, training_data
 
 _BLOCK = 2**17  # features and logits
 
@@ -87,9 +86,8 @@ class SoftmaxRegression(Classifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows ``X``, of shape (rows, features), and their classes ``y``."""
-        rows, targets = validate_data(self, X, y, dtype=[FLOAT64, FLOAT32])
+        rows, targets, weights = training_data(self, X, y, sample_weight)
         labels = self._learn_classes(targets)
-        weights = row_weights(sample_weight, len(rows))
         classes = len(self.classes_)
         penalty = 0.0 if np.inf == self.C else 1 / positive_number(self.C, "C")
         total = len(rows) if weights is None else weights.sum()

@@ -19,7 +19,7 @@ class Kernels(Protocol):
         dispersion: float,
         correction: str | None,
         out: Array,
-        significant: Array | None,
+        deviations: Array | None,
     ) -> None: ...
     def gain(
         self,

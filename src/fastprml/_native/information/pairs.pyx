@@ -365,7 +365,7 @@ cdef void list_cells(
 def information(
     tuple columns, cnp.ndarray chosen, tuple partners, Py_ssize_t partner, Py_ssize_t layers,
     cnp.ndarray weights, double dispersion, str correction, cnp.ndarray out,
-    cnp.ndarray significant,
+    cnp.ndarray deviations,
 ):
     """out[i] = I[columns[chosen[i]]; y | z], leaving out the rows where one has a gap.
 
@@ -378,7 +378,7 @@ def information(
     cdef const int64_t* indices = <const int64_t*> cnp.PyArray_DATA(chosen)
     cdef const double* masses = doubles_or_null(weights)
     cdef double* results = <double*> cnp.PyArray_DATA(out)
-    cdef uint8_t* flags = <uint8_t*> doubles_or_null(significant)
+    cdef double* spreads = doubles_or_null(deviations)
     cdef bint by_chance = correction == "chance", miller_madow = correction == "miller-madow"
     cdef Py_ssize_t i, j, k, levels, widest = 1, count = cnp.PyArray_SIZE(chosen)
     for i in range(count):
@@ -416,8 +416,8 @@ def information(
                 list_cells(table, weighted, layers, x.symbols, &listed)
                 found = best_gain(&listed, &work, NULL)
                 results[i] = max(found.value, 0.0) / xs.rows
-                if flags:
-                    flags[i] = found.assured > 0
+                if spreads:
+                    spreads[i] = (found.value - found.assured) / 2 / xs.rows
                 continue
             if levels < x.symbols:
                 for j in range(1, ys.levels[partner]):

@@ -176,8 +176,10 @@ cdef void normalise_targets(Job* job, Work* work) noexcept nogil:
 cdef void finish_probability_loss(Job* job, Work* work) noexcept nogil:
     cdef Py_ssize_t i
     cdef vec picked
-    # Probabilities are often stored to two or three decimals, and only gross errors are refused.
-    check_range(work.facts[REST], 0.99, 1.01, work.weights, work.panel.count, &job.totals)
+    check_range(
+        work.facts[REST], 1 - job.tolerance, 1 + job.tolerance, work.weights, work.panel.count,
+        &job.totals,
+    )
     for i from 0 <= i < work.panel.count by LANES:
         picked = at(work, PICKED, i)
         if job.indices.data:

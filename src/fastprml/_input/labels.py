@@ -1,112 +1,40 @@
-"""From columns as users hold them to arrays, and from their values to sorted levels."""
+"""Labels of any type, as codes and sorted levels."""
 
-import datetime
 import numbers
-import sys
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastprml._arrays import FLOAT64, Array, as_numbers, describe, is_missing_type, split_mask
-from fastprml.information._kernels import FACTORIZING
+from fastprml._arrays import FLOAT64, Array
+from fastprml._dispatch import Builds
+from fastprml._input.containers import Column, clock_parts, is_missing_type, read, with_clock
+from fastprml._input.refusal import refuse
+from fastprml._input.times import NUMBERS, TIME_TYPES, clock_of, from_objects, in_unit
+
+if TYPE_CHECKING:
+    from fastprml._native.information import factorizing
+
+FACTORIZING: "Builds[factorizing.Kernels]" = Builds("factorizing")
 
 
-class Column(NamedTuple):
-    """Values of any type or, with ``categories``, indices into those with -1 for a gap."""
-
-    values: Array
-    gaps: Array | None = None  # besides those that the values show, such as NaN
-    categories: Array | None = None
-
-    def flat(self) -> "Column":
-        if self.values.ndim == 1:
-            return self
-        gaps = None if self.gaps is None else self.gaps.reshape(-1)
-        return self._replace(values=self.values.reshape(-1), gaps=gaps)
-
-
-def as_column(value: Any, name: str) -> Column:
+def as_labels(value: Any, name: str) -> Column:
     """``value`` with every label kept apart: none is rounded to a float or turned into text."""
-    if type(value) is np.ndarray:
-        return Column(value)
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
-    if pandas and isinstance(getattr(value, "dtype", None), pandas.api.extensions.ExtensionDtype):
-        return _from_pandas(getattr(value, "array", value))
-    if polars and isinstance(value, polars.Series):
-        return _from_polars(value, polars)
+    if isinstance(value, Column):
+        return value
     if not isinstance(value, list | tuple):
-        return Column(*split_mask(value, name))
+        return read(value, name)
     if value and isinstance(value[0], str | bytes):
         return Column(np.fromiter(value, object, len(value)))
-    values, gaps = split_mask(value, name)
+    values = read(value, name).values
     if values.dtype.kind in "SU" or (values.dtype.kind == "f" and (abs(values) >= 2**53).any()):
         values = np.array(value, object)
-    return Column(values, gaps)
+    return Column(values)
 
 
-def as_samples(value: Any, name: str) -> Column:
-    """``value`` as numbers. Gaps stay in a mask, since NaN would round large integers to floats."""
-    if type(value) is np.ndarray and value.dtype.kind != "O":
-        return Column(as_numbers(value, name))
-    values, gaps, categories = as_column(value, name)
-    if categories is not None:
-        if categories.dtype.kind in "iu" and len(categories):
-            return Column(categories[values], _if_any(values < 0))
-        return Column(as_numbers(value, name))
-    if values.dtype.kind != "O":
-        return Column(as_numbers(values, name), gaps)
-    floats = as_numbers(values if gaps is None else np.ma.array(values, mask=gaps), name)
-    if (abs(floats) >= 2**53).any():
-        known = floats == floats
-        if (exact := _narrowest(values[known])).dtype.kind in "iu":
-            integers = np.zeros(values.shape, exact.dtype)
-            integers[known] = exact
-            return Column(integers, _if_any(~known))
-    return Column(floats)
-
-
-def _from_pandas(array: Any) -> Column:
-    dtype = array.dtype
-    if dtype.name == "category":
-        return Column(array.codes, None, np.asarray(dtype.categories))
-    if hasattr(dtype, "tz"):
-        return Column(np.asarray(array.tz_convert(None)))
-    if hasattr(dtype, "numpy_dtype") and dtype.kind in "iufb":
-        zero = dtype.numpy_dtype.type(0)
-        return Column(array.to_numpy(dtype.numpy_dtype, na_value=zero), _if_any(array.isna()))
-    if getattr(dtype, "storage", None) == "pyarrow" and dtype.kind in "OU":
-        codes, categories = array.factorize()  # without making an object of every string
-        return Column(codes, None, np.asarray(categories, object))
-    return Column(np.asarray(array))
-
-
-def _from_polars(series: Any, polars: Any) -> Column:
-    dtype = series.dtype
-    if dtype in (polars.String, polars.Categorical):
-        dtype = polars.Enum(series.unique().drop_nulls().cast(polars.String))
-        series = series.cast(dtype)
-    if dtype == polars.Enum:
-        codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-        return Column(codes, None, dtype.categories.to_numpy())
-    if dtype.is_integer() and str(dtype).endswith("128"):  # NumPy has no such type
-        return Column(np.array(series.to_list(), object))
-    if series.null_count() and (dtype.is_integer() or dtype == polars.Boolean):
-        return Column(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
-    return Column(series.to_numpy())
-
-
-def _if_any(gaps: Array) -> Array | None:
-    return gaps if gaps.any() else None
-
-
-def missing_label(name: str, column: Column, index: int) -> ValueError:
-    shown = column.values
-    if column.categories is not None or column.gaps is not None:
-        shown = np.broadcast_to(np.array(None), shown.shape)
-    return ValueError(
-        f"{describe(name, shown, index)}, a missing value. "
-        'Pass nan_policy="count" to make that a value of its own, or "omit" to leave it out.'
-    )
+def refuse_gaps(column: Column, name: str, gaps: Array, weights: Array | None = None) -> None:
+    advice = 'Pass nan_policy="count" to make NaN or any gap a value, or "omit" to leave it out.'
+    if gaps.any():
+        refuse(column.as_array(), name, gaps, f", a missing value. {advice}", weights)
 
 
 def factorize(column: Column, name: str) -> tuple[Array, Array]:
@@ -173,14 +101,19 @@ def _rank(distinct: Array, name: str) -> tuple[Array | None, Array]:
         known = np.array([type(entry) is str for entry in distinct.tolist()])
         return np.where(known, known.cumsum(dtype=np.int64) - 1, -1), distinct[known]
     else:
-        known = np.array([not is_missing_type(type(v)) and v == v for v in distinct], bool)
+        known = _are_known(distinct)
     ranks = np.full(len(known), -1, np.int64)
-    distinct = _narrowest(distinct[known]) if distinct.dtype.kind == "O" else distinct[known]
+    distinct = narrowest(distinct[known], name) if distinct.dtype.kind == "O" else distinct[known]
     if distinct.dtype.kind == "O":
         ranks[known], levels = _rank_objects(distinct, name)
     else:  # equal values can differ in their bytes, as 0.0 and -0.0 do
         levels, ranks[known] = np.unique(distinct, return_inverse=True)
+        levels = levels.view(distinct.dtype)  # with the clock of times
     return ranks, levels
+
+
+def _are_known(objects: Array) -> Array:
+    return np.array([not is_missing_type(type(v)) and v == v for v in objects], bool)
 
 
 def sort_levels(levels: Array) -> tuple[Array | None, Array]:
@@ -209,7 +142,7 @@ def _ranks_of(order: Array, distinct: Array) -> tuple[Array, Array]:
     return ranks, distinct[order]
 
 
-def _narrowest(objects: Array) -> Array:
+def narrowest(objects: Array, name: str) -> Array:
     """Numbers and dates in a NumPy type, where that changes none of them."""
     entries = objects.tolist()
     kinds = set(map(type, entries))
@@ -225,28 +158,59 @@ def _narrowest(objects: Array) -> Array:
                 continue
             if converted.tolist() == entries:
                 return converted
-    if kinds == {datetime.date}:
-        return objects.astype("datetime64[D]")
+    if all(issubclass(kind, TIME_TYPES) for kind in kinds):
+        return from_objects(objects, name)
     return objects
+
+
+def _joined(first: Array, second: Array, name: str) -> Array:
+    """Two arrays of labels as one. NumPy would round large integers, or make text of numbers."""
+    first, second = (narrowest(a, name) if _may_be_times(a) else a for a in (first, second))
+    if not (len(first) and len(second)):
+        return first if len(first) else second
+    clocks = [clock_of(labels.dtype).replace(NUMBERS, "no times") for labels in (first, second)]
+    if clocks[0] != clocks[1]:
+        raise TypeError(f"The labels of {name} hold {' and '.join(clocks)}. Convert one of them.")
+    if first.dtype.kind in "mM":
+        finer = with_clock(np.concatenate([first[:0], second[:0]]), **clock_parts(first.dtype))
+        both = [in_unit(labels, finer.dtype, "label") for labels in (first, second)]
+        return np.concatenate(both).view(finer.dtype)
+    alike = first.dtype.kind == second.dtype.kind
+    return np.concatenate(
+        [first, second] if alike else [first.astype(object), second.astype(object)]
+    )
+
+
+def _may_be_times(labels: Array) -> bool:
+    return labels.dtype.kind == "O" and len(labels) > 0 and isinstance(labels[0], TIME_TYPES)
+
+
+def sorted_codes(column: Column, name: str) -> tuple[Array, Array]:
+    """As `factorize`, with text sorted too."""
+    codes, levels = factorize(column, name)
+    ranks, levels = sort_levels(levels)
+    return codes if ranks is None else np.append(ranks, -1)[codes], levels
+
+
+def number_together(
+    first: Array, second: Array, name: str, in_order: bool = False
+) -> tuple[int, Array, Array]:
+    """How many different labels two arrays have, and a code for each. Gaps are one label."""
+    both = _joined(first, second, name)
+    if both.dtype.kind == "O" and not in_order:  # they need have no order
+        codes = np.empty(len(both), np.int32)
+        codes = np.where(np.append(_are_known(_number(both, codes, name)), False)[codes], codes, -1)
+    else:
+        codes = sorted_codes(Column(both), name)[0]
+    used = np.bincount(codes + 1) > 0
+    codes = (used.cumsum() - 1)[codes + 1]
+    return int(used.sum()), codes[: len(first)], codes[len(first) :]
 
 
 def unite_levels(first: Array, second: Array) -> tuple[Array, Array, Array]:
     """The sorted union of two sets of levels, and the place in it of each level of either."""
-    if not len(first) or not len(second):
-        return first if len(first) else second, np.arange(len(first)), np.arange(len(second))
-    kinds = {first.dtype.kind, second.dtype.kind}
-    if len(kinds) > 1 and kinds & {"m", "M"}:
-        raise TypeError(
-            f"The pair of tables holds labels of types {first.dtype} and {second.dtype}. "
-            "Convert them to one type."
-        )
-    if first.dtype == second.dtype and len(first) == len(second) and (first == second).all():
+    both = _joined(first, second, "the two tables")
+    if len(first) == len(second) and (both[: len(first)] == both[len(first) :]).all():
         return first, np.arange(len(first)), np.arange(len(first))
-    if len(kinds) == 1 and kinds != {"O"}:
-        levels, places = np.unique(np.concatenate([first, second]), return_inverse=True)
-    else:  # NumPy's common type would round large integers, or turn numbers into text
-        both = np.concatenate([first.astype(object), second.astype(object)])
-        places, levels = factorize(Column(both), "The pair of tables")
-        ranks, levels = sort_levels(levels)
-        places = places if ranks is None else ranks[places]
+    places, levels = sorted_codes(Column(both), "The pair of tables")
     return levels, places[: len(first)], places[len(first) :]

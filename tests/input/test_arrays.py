@@ -8,8 +8,10 @@ import polars as pl
 import pytest
 
 import fastprml as fp
-from fastprml._arrays import FLOAT32, FLOAT64, as_numbers, dense, float_type
-from fastprml._checks import check_out, check_weights
+from fastprml._arrays import FLOAT32, FLOAT64, dense, float_type
+from fastprml._input.numbers import as_numbers
+from fastprml._input.output import check_out
+from fastprml._input.weights import check_weights
 from tests.awkward import LAYOUTS
 
 GAPS = {
@@ -33,7 +35,7 @@ def test_every_kind_of_gap_becomes_nan(kind):
     ("value", "error", "message"),
     [
         ([1j], TypeError, "x holds complex"),
-        (["1.5"], TypeError, "x holds values of type"),
+        (["1.5"], TypeError, r"x\[0\] is '1.5'"),
         (np.array([1, "2"], object), TypeError, r"x\[1\] is '2'"),
         ([[1], [1, 2]], ValueError, "x is not a rectangular"),
         ([10**400], ValueError, "too large"),
@@ -61,7 +63,7 @@ def test_dense_blocks_are_fit_for_kernels(layout):
 
 def test_tensors_are_read_in_place():
     torch = pytest.importorskip("torch")
-    tensor = torch.tensor([[1.5, -2]], dtype=torch.bfloat16, requires_grad=True).T
+    tensor = torch.tensor([[1.5, -2]], dtype=torch.bfloat16).T
     array = as_numbers(tensor, "x")
     assert array.ctypes.data == tensor.data_ptr()
     assert array.astype(float).tolist() == [[1.5], [-2]]
@@ -85,6 +87,7 @@ def test_autograd_sees_a_write_to_out():
     torch = pytest.importorskip("torch")
     saved = torch.ones(3, requires_grad=True) * 1
     total = (saved * saved).sum()
-    fp.softmax(saved, out=saved)
+    with torch.no_grad():
+        fp.softmax(saved, out=saved)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         total.backward()

@@ -41,4 +41,13 @@ def centred(samples: Array, weights: Array | None, axis: int = 0) -> tuple[Array
         origin = np.take_along_axis(samples, weights.argmax(axis, keepdims=True), axis)
     if not any_large(origin):
         return samples, 0.0
-    return difference(samples, origin), origin.astype(FLOAT64).squeeze(axis)
+    start = rounded_down(origin)
+    return difference(samples, start.astype(origin.dtype)), start.squeeze(axis)
+
+
+def rounded_down(integers: Array) -> Array:
+    """The greatest float64 at or below each integer, which lies on the same side of any float."""
+    if integers.itemsize < 8:
+        return integers.astype(FLOAT64)
+    spare = np.maximum(np.frexp(integers >> 11)[1] - 42, 0).astype(integers.dtype)
+    return np.asarray(integers >> spare << spare, FLOAT64)

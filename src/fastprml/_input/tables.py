@@ -1,0 +1,118 @@
+"""The columns of an array or a frame, and results that carry their names."""
+
+import sys
+from collections.abc import Hashable
+from typing import Any
+
+from fastprml._arrays import Array
+from fastprml._input.axes import is_plain
+from fastprml._input.containers import (
+    Column,
+    as_frame,
+    clock_parts,
+    column_names,
+    columns_of,
+    has,
+    is_homogeneous,
+    is_pandas_frame,
+)
+from fastprml._input.labels import as_labels
+from fastprml._input.times import public_times
+
+_SMALL = 2**22  # cells, up to which one copy of a DataFrame is cheaper than a view of each column
+
+
+class Frame:
+    """The argument ``X``. ``matrix`` holds all of it, if it is one plain array."""
+
+    def __init__(self, X: Any, empty: bool = False) -> None:
+        X = X.compute() if has(X, "__dask_graph__") else X
+        self.given, self.names = X, column_names(X)
+        self.matrix: Array | None = None
+        self._gaps: Array | None = None
+        self._series: list[Any] = []
+        if is_homogeneous(X) and X.size <= _SMALL:
+            self.matrix = X.to_numpy()
+        elif self.names is not None:
+            self._series = columns_of(X) or []
+        elif has(X, "tocsc"):
+            X = self._sparse = X.tocsc()
+        else:
+            self.matrix, self._gaps, _ = as_labels(X, "X").expanded()
+            X = self.matrix
+        if len(X.shape) != 2 or not (empty or all(X.shape)):
+            raise ValueError(
+                f"X has shape {X.shape}. Pass a row for each sample and a column for each "
+                "feature; for one feature, X.reshape(-1, 1)."
+            )
+        self.rows, self.width = X.shape
+
+    def numbers(self, start: int, stop: int) -> Array | None:
+        """Those columns as one array, if they are numbers with no mask."""
+        if self.matrix is None or self._gaps is not None or self.matrix.dtype.kind not in "iubf":
+            return None
+        return self.matrix[:, start:stop]
+
+    def columns_read_together(self) -> int:
+        """As many as have byte codes of an eighth of ``X``, if their values share cache lines."""
+        if self.matrix is None or abs(self.matrix.strides[0]) <= abs(self.matrix.strides[1]):
+            return 1
+        return int(self.width * self.matrix.itemsize // 8)
+
+    def column(self, j: int) -> Column:
+        if self.matrix is not None:
+            return Column(self.matrix[:, j], None if self._gaps is None else self._gaps[:, j])
+        if self._series:
+            return as_labels(self._series[j], self.name(j))
+        return Column(self._sparse[:, j : j + 1].toarray()[:, 0])
+
+    def name(self, j: int) -> str:
+        return column_name(self.names, j)
+
+
+def column_name(names: list[Any] | None, j: int) -> str:
+    """A column of ``X``, as an error message calls it."""
+    return f"X[:, {j}]" if names is None else f"X[{names[j]!r}]"
+
+
+def label_scores(X: Any, scores: Array) -> Any:
+    """A number for each column of ``X``, in a container of its library."""
+    if is_pandas_frame(X):
+        return sys.modules["pandas"].Series(scores, X.columns, name="mutual_information")
+    return label_matrix(X, scores[None]) if _is_polars(X) else scores
+
+
+def label_matrix(X: Any, matrix: Array) -> Any:
+    if is_pandas_frame(X):
+        return sys.modules["pandas"].DataFrame(matrix, X.columns, X.columns)
+    return type(X)(matrix, X.columns, orient="row") if _is_polars(X) else matrix
+
+
+def label_positions(X: Any, positions: Array) -> Any:
+    if is_pandas_frame(X):
+        return sys.modules["pandas"].Series(positions, X.columns[positions], name="column")
+    return positions
+
+
+def _is_polars(X: object) -> bool:
+    return (frame := as_frame(X)) is not None and frame.implementation.is_polars()
+
+
+def separate_columns(value: Any) -> list[Any] | None:
+    """The series of a frame that is so long that they are better read one at a time."""
+    if not has(value, "columns") or has(value, "__dask_graph__") or len(value) < 2**16:
+        return None
+    return columns_of(value)
+
+
+def name_of(series: object) -> Hashable:
+    return None if is_plain(series) else getattr(series, "name", None) or None
+
+
+def as_index(labels: Array) -> Any:
+    """Labels as a pandas index, with times in their own zone."""
+    import pandas
+
+    index = pandas.Index(public_times(labels), tupleize_cols=False)
+    zone = clock_parts(labels.dtype).get("zone")
+    return index.tz_localize("UTC").tz_convert(zone) if zone else index
