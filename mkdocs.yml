@@ -10,6 +10,7 @@ nav:
       - information.md
       - probability.md
       - decisions.md
+      - input.md
       - adapters.md
       - prml.md
   - reference.md
