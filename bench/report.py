@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import fastprml as fp
 from bench.table import Case
 from bench.timing import Timing, duration
-from fastprml import _dispatch
+from fastprml._run import builds
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
 LIBRARIES = [
@@ -125,7 +125,7 @@ def _machine() -> str:
     )
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in LIBRARIES)
     return (
-        f"Measured on {cpu}, {platform.system()}, with the {_dispatch.in_use()} build and "
+        f"Measured on {cpu}, {platform.system()}, with the {builds.in_use()} build and "
         f"{fp.get_num_threads()} threads. Python {platform.python_version()}, {versions}."
     )
 

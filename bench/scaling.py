@@ -16,7 +16,7 @@ from bench.report import markdown_table, replace_section
 from bench.sweep import drawing_parser, turns
 from bench.table import Call, Draw
 from bench.timing import input_bytes, median_time
-from fastprml import _dispatch
+from fastprml._run import builds
 
 SIZE = 2 * 10**6  # elements, and then ten times as many
 LENGTHS = ("shape", "series", "rows", "n", "size")  # the first of these that a draw has is raised
@@ -60,17 +60,17 @@ def longest_deafness(call: Call) -> float:
 def measure(draw: Draw, rng: np.random.Generator, small: Any, large: Any, budget: float) -> Scaling:
     square = np.ones((300, 300))
     product = functools.partial(np.matmul, square, square)
-    work, best = draw.build(rng, **small), _dispatch.in_use()
+    work, best = draw.build(rng, **small), builds.in_use()
     work.ours()
     times = []
     for threads in (1, 2):
         fp.set_num_threads(threads)
         times += [median_time(work.ours, budget), median_time(work.ours, budget, product)]
-    _dispatch.use("baseline")
+    builds.use("baseline")
     with np.errstate(all="ignore"):
         work.ours()
         baseline = median_time(work.numpy, budget) / median_time(work.ours, budget)
-    _dispatch.use(best)
+    builds.use(best)
     flush = np.ones(2**24).max  # so that the smaller input does not come from the cache
     before = median_time(work.ours, budget, flush)
     work = draw.build(rng, **large)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import fastprml as fp
-from fastprml import _dispatch
+from fastprml._run import builds
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -31,13 +31,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker("kernel")
 
 
-@pytest.fixture(params=_dispatch.available())
+@pytest.fixture(params=builds.available())
 def isa(request):
     """Runs the test under each build that this CPU can run."""
-    before = _dispatch.in_use()
-    _dispatch.use(request.param)
+    before = builds.in_use()
+    builds.use(request.param)
     yield request.param
-    _dispatch.use(before)
+    builds.use(before)
 
 
 @pytest.fixture

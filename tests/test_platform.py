@@ -11,7 +11,7 @@ from importlib import metadata
 import pytest
 
 import fastprml as fp
-from fastprml import _dispatch
+from fastprml._run import builds
 
 pytestmark = pytest.mark.process
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
@@ -72,7 +72,7 @@ def test_subnormals_are_not_flushed():
     assert run("x = 2.0**-1022; print(threaded_call_is_right(), x / 4 > 0)") == "True True"
 
 
-@pytest.mark.parametrize("name", _dispatch.available())
+@pytest.mark.parametrize("name", builds.available())
 def test_a_build_can_be_forced(name):
     assert f"instruction set: {name} " in run("fp.show_config()", FASTPRML_ISA=name)
 
@@ -183,7 +183,7 @@ def test_busy_daemon_threads_do_not_hold_up_exit():
 @linux
 def test_no_helper_writes_after_ctrl_c_has_ended_the_call():
     code = """
-        from fastprml._threads import map_blocks
+        from fastprml._run.threads import map_blocks
 
         meeting, written = threading.Barrier(2), []
 

@@ -4,7 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from fastprml._dispatch import Builds
+from fastprml._run.builds import Builds
 
 BUILDS = Builds("primitives")
 pytestmark = pytest.mark.parametrize("dtype", [np.dtype("float32"), np.dtype("float64")], ids=str)

@@ -8,7 +8,8 @@ import pytest
 import threadpoolctl
 
 import fastprml as fp
-from fastprml import _cpus, _threads
+from fastprml._run import cpus
+from fastprml._run import threads as running
 
 
 @pytest.mark.parametrize(("size", "block"), [(0, 4), (4, 4), (9, 4), (1000, 128), (4097, 4096)])
@@ -16,7 +17,7 @@ def test_blocks_tile_the_range_whatever_the_threads(threads, size, block):
     cuts = []
     for n in (1, 3):
         threads(n)
-        cuts.append(_threads.map_blocks(range, size, block))
+        cuts.append(running.map_blocks(range, size, block))
     assert cuts[0] == cuts[1]
     assert [i for cut in cuts[0] for i in cut] == list(range(size))
     assert max(map(len, cuts[0])) <= block
@@ -25,14 +26,14 @@ def test_blocks_tile_the_range_whatever_the_threads(threads, size, block):
 @pytest.mark.parametrize("block", [1, 4, 7, 16, 200])
 def test_runs_of_rows_follow_c_order(block):
     rows = np.arange(105).reshape(7, 3, 5)
-    runs = _threads.map_rows(lambda index, first: (rows[index].ravel(), first), rows.shape, block)
+    runs = running.map_rows(lambda index, first: (rows[index].ravel(), first), rows.shape, block)
     assert all(run[0] == first and len(run) <= block for run, first in runs)
     np.testing.assert_array_equal(np.concatenate([run for run, _ in runs]), rows.ravel())
 
 
 def test_folding_visits_each_block_once(threads):
     threads(3)
-    states = _threads.fold_blocks(lambda seen, i, j: seen.extend(range(i, j)), list, 1000, 7)
+    states = running.fold_blocks(lambda seen, i, j: seen.extend(range(i, j)), list, 1000, 7)
     assert len(states) <= 3
     assert sorted(i for state in states for i in state) == list(range(1000))
 
@@ -45,7 +46,7 @@ def test_the_earliest_blocks_error_wins(threads):
         raise ValueError(f"block {start}")
 
     with pytest.raises(ValueError, match="block 0"):
-        _threads.map_blocks(fail, 8, 1)
+        running.map_blocks(fail, 8, 1)
 
 
 def test_blocks_before_a_failed_one_still_run(threads):
@@ -61,7 +62,7 @@ def test_blocks_before_a_failed_one_still_run(threads):
             raise ValueError(f"block {start}")
 
     with pytest.raises(ValueError, match="block 2"):
-        _threads.map_blocks(fail, 8, 1)
+        running.map_blocks(fail, 8, 1)
 
 
 def test_an_interrupted_call_waits_for_its_helpers_and_starts_no_more(threads):
@@ -76,7 +77,7 @@ def test_an_interrupted_call_waits_for_its_helpers_and_starts_no_more(threads):
         finished.append(start)
 
     with pytest.raises(KeyboardInterrupt):
-        _threads.map_blocks(run, 10, 1)
+        running.map_blocks(run, 10, 1)
     assert finished == [5]
 
 
@@ -84,7 +85,7 @@ def test_helpers_share_the_callers_error_state(threads):
     threads(2)
     meeting = threading.Barrier(2, timeout=60)
     with np.errstate(over="raise"):
-        states = _threads.map_blocks(lambda *_: (meeting.wait(), np.geterr()["over"])[1], 2, 1)
+        states = running.map_blocks(lambda *_: (meeting.wait(), np.geterr()["over"])[1], 2, 1)
     assert states == ["raise", "raise"]
 
 
@@ -96,7 +97,7 @@ def test_brief_jobs_from_many_callers_are_each_done_once(threads, n):
 
     def caller(_):
         return all(
-            _threads.map_blocks(lambda i, _: i, 3, 1, brief=True) == [0, 1, 2]
+            running.map_blocks(lambda i, _: i, 3, 1, brief=True) == [0, 1, 2]
             and np.array_equal(fp.softmax(logits), wanted)
             for _ in range(300)
         )
@@ -109,7 +110,7 @@ def test_helpers_keep_nothing_of_a_finished_call(threads):
     threads(2)
     meeting, values = threading.Barrier(2, timeout=60), np.zeros(3)
     alive = weakref.ref(values)
-    _threads.map_blocks(lambda *_, held=values: meeting.wait(), 2, 1)
+    running.map_blocks(lambda *_, held=values: meeting.wait(), 2, 1)
     del values
     assert alive() is None
 
@@ -117,22 +118,20 @@ def test_helpers_keep_nothing_of_a_finished_call(threads):
 @pytest.mark.parametrize("size", [1, 7, 1000, 10**6, 10**12])
 @pytest.mark.parametrize("cost", [0.01, 100, 1e7])
 def test_planned_blocks_are_worth_a_thread_and_short_enough_for_ctrl_c(size, cost):
-    block, _ = _threads.plan(size, cost)
-    assert block == size or block * cost >= _threads.ALONE / 2
+    block, _ = running.plan(size, cost)
+    assert block == size or block * cost >= running.ALONE / 2
     assert block == 1 or block * cost < 2e7
 
 
 def test_blocks_really_run_side_by_side(threads):
     threads(3)
     meeting = threading.Barrier(3, timeout=60)
-    assert sorted(_threads.map_blocks(lambda *_: meeting.wait(), 3, 1)) == [0, 1, 2]
+    assert sorted(running.map_blocks(lambda *_: meeting.wait(), 3, 1)) == [0, 1, 2]
 
 
 def test_a_task_may_use_the_pool_itself(threads):
     threads(2)
-    sums = _threads.map_blocks(
-        lambda i, _: sum(_threads.map_blocks(lambda j, _: i * j, 4, 1)), 4, 1
-    )
+    sums = running.map_blocks(lambda i, _: sum(running.map_blocks(lambda j, _: i * j, 4, 1)), 4, 1)
     assert sums == [0, 6, 12, 18]
 
 
@@ -141,7 +140,7 @@ def test_threadpoolctl_sees_and_limits_the_pool(threads):
     (ours,) = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "fastprml"]
     assert ours["num_threads"] == 3
     with threadpoolctl.threadpool_limits(1):
-        assert set(_threads.map_blocks(lambda *_: threading.get_ident(), 50, 1)) == {
+        assert set(running.map_blocks(lambda *_: threading.get_ident(), 50, 1)) == {
             threading.get_ident()
         }
     assert fp.get_num_threads() == 3
@@ -156,12 +155,12 @@ def test_bad_thread_counts_are_refused(n, error):
 def test_our_variable_comes_before_openmps(monkeypatch):
     monkeypatch.delenv("FASTPRML_NUM_THREADS", raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", "5,2")
-    assert _cpus.default_threads() == 5
+    assert cpus.default_threads() == 5
     monkeypatch.setenv("FASTPRML_NUM_THREADS", "7")
-    assert _cpus.default_threads() == 7
+    assert cpus.default_threads() == 7
     monkeypatch.setenv("FASTPRML_NUM_THREADS", "many")
     with pytest.raises(ValueError, match="FASTPRML_NUM_THREADS is 'many'"):
-        _cpus.default_threads()
+        cpus.default_threads()
 
 
 @pytest.mark.parametrize(
@@ -183,13 +182,13 @@ def test_container_quotas_are_read(tmp_path, membership, files, quotas):
     for name, text in (tree | {"proc/self/cgroup": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert set(_cpus.cgroup_quotas(str(tmp_path))) == quotas
+    assert set(cpus.cgroup_quotas(str(tmp_path))) == quotas
 
 
-@pytest.mark.skipif(not hasattr(_cpus.os, "sched_getaffinity"), reason="cgroups are Linux's")
+@pytest.mark.skipif(not hasattr(cpus.os, "sched_getaffinity"), reason="cgroups are Linux's")
 def test_a_one_cpu_quota_on_a_large_host_gives_one_thread(monkeypatch):
     for variable in ("FASTPRML_NUM_THREADS", "OMP_NUM_THREADS"):
         monkeypatch.delenv(variable, raising=False)
-    monkeypatch.setattr(_cpus.os, "sched_getaffinity", lambda _: set(range(96)))
-    monkeypatch.setattr(_cpus, "cgroup_quotas", lambda: [1])
-    assert _cpus.default_threads() == 1
+    monkeypatch.setattr(cpus.os, "sched_getaffinity", lambda _: set(range(96)))
+    monkeypatch.setattr(cpus, "cgroup_quotas", lambda: [1])
+    assert cpus.default_threads() == 1

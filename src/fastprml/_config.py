@@ -3,7 +3,7 @@
 import numpy as np
 import threadpoolctl
 
-from fastprml import _dispatch, _threads
+from fastprml._run import builds, threads
 
 VERSION = "0.1.0"
 
@@ -19,8 +19,8 @@ def show_config() -> None:
     threads: ...
     """
     print(f"fastprml {VERSION} (NumPy {np.__version__})")
-    print(f"instruction set: {_dispatch.in_use()} (of {', '.join(_dispatch.available())})")
-    print(f"threads: {_threads.get_num_threads()}")
+    print(f"instruction set: {builds.in_use()} (of {', '.join(builds.available())})")
+    print(f"threads: {threads.get_num_threads()}")
 
 
 class PoolController(threadpoolctl.LibController):  # type: ignore[misc]
@@ -30,10 +30,10 @@ class PoolController(threadpoolctl.LibController):  # type: ignore[misc]
     filename_prefixes = ("fastprml_cpu",)
 
     def get_num_threads(self) -> int:
-        return _threads.get_num_threads()
+        return threads.get_num_threads()
 
     def set_num_threads(self, num_threads: int) -> None:
-        _threads.set_num_threads(num_threads)
+        threads.set_num_threads(num_threads)
 
     def get_version(self) -> str:
         return VERSION

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
-from fastprml._dispatch import Builds
 from fastprml._input.containers import Column, clock_parts, is_missing_type, read, with_clock
 from fastprml._input.refusal import refuse
 from fastprml._input.times import NUMBERS, TIME_TYPES, clock_of, from_objects, in_unit
+from fastprml._run.builds import Builds
 
 if TYPE_CHECKING:
     from fastprml._native.information import factorizing

@@ -1,7 +1,7 @@
 # Each topic lists its kernel families: 'topic/name' (a .pyx file), and the types that `real` takes.
-families = {'primitives': ['float32', 'float64']}
-plain_modules = ['fastprml_cpu', 'pool']
-python_files = ['__init__.py']
+families = {'simd/primitives': ['float32', 'float64']}
+plain_modules = ['run/fastprml_cpu', 'run/pool']
+python_files = ['__init__.py', 'run/__init__.py', 'simd/__init__.py']
 foreach topic : ['losses', 'polynomial', 'information', 'probability']
   subdir(topic)
   python_files += topic / '__init__.py'
@@ -27,8 +27,8 @@ endforeach
 py.install_sources(python_files, preserve_path: true, subdir: 'fastprml/_native')
 
 # These are loaded before it is known what the CPU can run, so they get no instruction-set flags.
-foreach name : plain_modules
-  py.extension_module(name, translated[name], cpp_args: common_args, kwargs: module_options)
+foreach path : plain_modules
+  py.extension_module(path.split('/')[-1], translated[path], cpp_args: common_args, kwargs: module_options + {'subdir': 'fastprml/_native/run'})
 endforeach
 
 # A family is translated once, and compiled once for each instruction set and type.

@@ -12,7 +12,7 @@ from dask.delayed import delayed
 from dask.multiprocessing import get as in_processes
 
 from fastprml._arrays import Array
-from fastprml._threads import set_num_threads
+from fastprml._run.threads import set_num_threads
 
 T = TypeVar("T")
 

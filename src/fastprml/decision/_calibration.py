@@ -149,12 +149,12 @@ def fit_temperature(
             if dtype is FLOAT64:
                 _explain_logits(table, truth, tolerance)
             return gap_sums(beta, FLOAT64)
-        label_gap, gap, bend = map(sum, zip(*parts, strict=True))
-        # Near the root, the rounding of the gaps reaches T multiplied by gap / bend.
-        sensitive = 0.9 * label_gap < gap < 1.1 * label_gap and bend < gap / 8
+        label_gap, gap, curvature = map(sum, zip(*parts, strict=True))
+        # Near the root, the rounding of the gaps reaches T multiplied by gap / curvature.
+        sensitive = 0.9 * label_gap < gap < 1.1 * label_gap and curvature < gap / 8
         if dtype is not FLOAT64 and (sensitive or label_gap * min(beta, 1) < 1e-15):
             return gap_sums(beta, FLOAT64)
-        return label_gap, gap, bend
+        return label_gap, gap, curvature
 
     return 1 / _inverse_temperature(gap_sums, 1e-6 if own_type is FLOAT64 else 1e-4)
 
@@ -169,7 +169,7 @@ def _inverse_temperature(gap_sums: Callable[[float], GapSums], last_step: float)
     position, low, high, reach = 0.0, -math.inf, math.inf, 2.0
     chance_checked = False
     while True:
-        label_gap, gap, bend = gap_sums(math.exp(position))
+        label_gap, gap, curvature = gap_sums(math.exp(position))
         if not label_gap > 0 and not gap_sums(1e-300)[1] > 0:
             raise ValueError("The logits of each row are equal, so T has no effect. Pass others.")
         if not label_gap > 0:
@@ -179,7 +179,9 @@ def _inverse_temperature(gap_sums: Callable[[float], GapSums], last_step: float)
             )
         miss = math.log(gap) - math.log(label_gap) if gap > 0 else -math.inf
         low, high = (position, high) if miss > 0 else (low, position)
-        step = miss * gap / bend if bend > 0 and gap > 0 else math.copysign(math.inf, miss)
+        step = (
+            miss * gap / curvature if curvature > 0 and gap > 0 else math.copysign(math.inf, miss)
+        )
         if abs(step) < last_step or high - low < 1e-13:
             return math.exp(position + step if abs(step) < last_step else position)
         if position < -1 and low == -math.inf and not chance_checked:

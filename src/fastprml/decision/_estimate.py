@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array, float_type
 from fastprml._input.options import NanPolicy, omits_missing
-from fastprml._threads import map_blocks
+from fastprml._run.threads import map_blocks
 from fastprml.decision._order import LONG, TIE, median, row_medians, tabulate
 from fastprml.decision._regression import minkowski_exponent, power_sum
 from fastprml.probability._blocks import BLOCK, extent

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
 from fastprml._input.options import check_choice
-from fastprml._threads import map_blocks
+from fastprml._run.threads import map_blocks
 from fastprml.information._cells import Cells, stored_counts
 from fastprml.information._chance import check_samples, check_whole
 from fastprml.information._kernels import JOINT_TABLES

@@ -8,7 +8,7 @@ from fastprml._arrays import FLOAT64, Array
 from fastprml._input.axes import check_rows, in_order_of, is_plain
 from fastprml._input.containers import column_names
 from fastprml._input.weights import check_weights
-from fastprml._threads import ALONE, fold_blocks, map_blocks, plan
+from fastprml._run.threads import ALONE, fold_blocks, map_blocks, plan
 from fastprml.information._kernels import COUNTING, readable
 
 # The first five are the places, after a table's own cells, where such samples are counted.

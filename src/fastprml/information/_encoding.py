@@ -15,7 +15,7 @@ from fastprml._input.options import CountingNanPolicy
 from fastprml._input.refusal import refuse
 from fastprml._input.tables import Frame
 from fastprml._input.times import times_of
-from fastprml._threads import map_blocks
+from fastprml._run.threads import map_blocks
 from fastprml.information import _column_rule as rule
 from fastprml.information._binning import before_nan, sort_samples
 from fastprml.information._chance import Order

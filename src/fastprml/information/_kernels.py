@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastprml._arrays import Array, DType, float_type
-from fastprml._dispatch import Builds
+from fastprml._run.builds import Builds
 
 if TYPE_CHECKING:
     from fastprml._native.information import counting, joint_tables, measures, pairs, quantiles

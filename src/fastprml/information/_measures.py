@@ -12,7 +12,7 @@ from fastprml._input.axes import Axis, as_labelled, check_axis, is_plain
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import nats_per_unit, real_number
 from fastprml._input.refusal import is_not_probability, refuse
-from fastprml._threads import RowIndex, map_rows, plan
+from fastprml._run.threads import RowIndex, map_rows, plan
 from fastprml.information._alignment import aligned_counts
 from fastprml.information._bin_times import in_days
 from fastprml.information._cells import stored_counts

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
 from fastprml._lazy import lazy
-from fastprml._threads import map_blocks
+from fastprml._run.threads import map_blocks
 from fastprml.information._cells import stored_counts
 from fastprml.information._chance import Gain, dispersion_of, gain
 from fastprml.information._coding import Coding, tabulate

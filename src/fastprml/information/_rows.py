@@ -7,7 +7,7 @@ import numpy as np
 from fastprml._arrays import FLOAT32, FLOAT64, Array, DType, float_type
 from fastprml._input.axes import Axis, check_axis
 from fastprml._input.refusal import refuse
-from fastprml._threads import ALONE, RowIndex, map_blocks, map_rows, plan
+from fastprml._run.threads import ALONE, RowIndex, map_blocks, map_rows, plan
 from fastprml.information._kernels import MEASURES, readable
 
 # As in the kernels. An entropy passes its counts as both p and q.

@@ -9,7 +9,7 @@ import numpy as np
 from fastprml._arrays import FLOAT64, Array, float_type
 from fastprml._input.containers import has
 from fastprml._input.numbers import as_numbers
-from fastprml._threads import RowIndex, map_rows, plan
+from fastprml._run.threads import RowIndex, map_rows, plan
 from fastprml.information._cells import BLOCK, Cells, add_up, cell_keys, renumber, sums_by
 from fastprml.information._contingencies import Contingency
 from fastprml.information._histograms import Histogram

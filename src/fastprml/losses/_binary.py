@@ -13,7 +13,7 @@ from fastprml._input.numbers import as_numbers
 from fastprml._input.options import check_choice
 from fastprml._input.output import check_out
 from fastprml._input.weights import as_weights, broadcasts
-from fastprml._memory import empty, empty_pair
+from fastprml._run.memory import empty, empty_pair
 from fastprml.losses._launch import run_elements
 from fastprml.losses._refusals import refuse_binary, refuse_swapped
 from fastprml.losses._results import (

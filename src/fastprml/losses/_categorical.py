@@ -14,7 +14,7 @@ from fastprml._input.numbers import as_numbers
 from fastprml._input.options import check_choice, real_number, whole_number
 from fastprml._input.output import check_out
 from fastprml._input.weights import as_weights, check_weights
-from fastprml._memory import empty, empty_pair
+from fastprml._run.memory import empty, empty_pair
 from fastprml.losses._arguments import computing_type, no_classes, tempered
 from fastprml.losses._launch import run_rows
 from fastprml.losses._refusals import refuse_categorical, refuse_swapped

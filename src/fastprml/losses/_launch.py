@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastprml._arrays import DType
-from fastprml._dispatch import Builds
-from fastprml._threads import map_blocks, plan
+from fastprml._run.builds import Builds
+from fastprml._run.threads import map_blocks, plan
 
 if TYPE_CHECKING:
     from fastprml._native.losses.losses import Kernels, Stage, Totals
@@ -74,15 +74,15 @@ def _run_pieces(
 
     Each piece of a row takes ``cost``, and they are counted through all the rows of one piece.
     """
-    facts = np.empty((pieces, kernels.n_facts, rows))
-    peaks, sums = facts[:, : kernels.n_peaks], facts[:, kernels.n_peaks :]
+    row_stats = np.empty((pieces, kernels.n_stats, rows))
+    peaks, sums = row_stats[:, : kernels.n_peaks], row_stats[:, kernels.n_peaks :]
     group = rows if rows <= 1024 else 64  # rows that stay together
     units = -(-pieces * rows // group)
 
     def visit(stage: Stage) -> Totals:
         def run(start: int, stop: int) -> Totals:
             span = start * group, min(stop * group, pieces * rows)
-            return kernels.rows(*job, *span, (stage, facts))  # type: ignore[call-arg]
+            return kernels.rows(*job, *span, (stage, row_stats))  # type: ignore[call-arg]
 
         return _added(map_blocks(run, units, *plan(units, group * cost)))
 

@@ -13,7 +13,7 @@ from fastprml._input.axes import Axis, check_axis, check_rows, like, per_class
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import nats_per_unit
 from fastprml._input.output import check_out
-from fastprml._memory import empty
+from fastprml._run.memory import empty
 from fastprml.losses._arguments import no_classes, tempered
 from fastprml.losses._launch import run_rows
 from fastprml.losses._results import FloatOrArray, scalar_or_array

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from fastprml._arrays import FLOAT64, Array
 from fastprml._input.axes import Axis, check_rows, in_order_of
 from fastprml._input.options import NanPolicy, omits_missing, whole_number
-from fastprml._threads import map_blocks, plan
+from fastprml._run.threads import map_blocks, plan
 from fastprml.polynomial._abscissa import PLAIN, Abscissa, read_x
 from fastprml.polynomial._centring import solve_centred
 from fastprml.polynomial._records import (

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastprml._arrays import Array
-from fastprml._dispatch import Builds
+from fastprml._run.builds import Builds
 
 if TYPE_CHECKING:
     from fastprml._native.polynomial.least_squares import Kernels

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
-from fastprml._threads import ALONE, get_num_threads, map_blocks, plan
+from fastprml._run.threads import ALONE, get_num_threads, map_blocks, plan
 from fastprml.polynomial._records import (
     BUILDS,
     COUNT,

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fastprml._arrays import FLOAT64, Array
 from fastprml._input.axes import by_column, check_rows
 from fastprml._input.options import NanPolicy, omits_missing, whole_number
-from fastprml._threads import map_blocks, plan
+from fastprml._run.threads import map_blocks, plan
 from fastprml.polynomial._monomials import LOWER, POWER, VARIABLE, Monomials, monomials
 from fastprml.polynomial._records import (
     BUILDS,

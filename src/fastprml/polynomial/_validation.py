@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
-from fastprml._threads import map_blocks, plan
+from fastprml._run.threads import map_blocks, plan
 from fastprml.polynomial._records import (
     BUILDS,
     CONDITION,

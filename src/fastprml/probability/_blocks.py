@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array, DType, float_type
-from fastprml._dispatch import Builds
-from fastprml._memory import empty
-from fastprml._threads import ALONE, RowIndex, map_rows, plan
+from fastprml._run.builds import Builds
+from fastprml._run.memory import empty
+from fastprml._run.threads import ALONE, RowIndex, map_rows, plan
 
 if TYPE_CHECKING:
     from fastprml._native.probability import distributions, moments

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastprml._arrays import FLOAT64, Array, DType
 from fastprml._input.options import check_cells
-from fastprml._threads import ALONE, RowIndex, map_blocks, map_rows, plan
+from fastprml._run.threads import ALONE, RowIndex, map_blocks, map_rows, plan
 from fastprml.probability._blocks import BLOCK, MOMENTS, READ, by_stride, over_rows, part_of
 
 Statistic = Literal["total", "mean", "variance"]

@@ -11,8 +11,8 @@ from fastprml._input.axes import Axis, Labelled, as_distribution, as_labelled, c
 from fastprml._input.distributions import SUM_TOLERANCE, check_total, refuse_non_probabilities
 from fastprml._input.options import whole_number
 from fastprml._input.refusal import refuse
-from fastprml._memory import empty
-from fastprml._threads import ALONE, RowIndex, map_rows
+from fastprml._run.memory import empty
+from fastprml._run.threads import ALONE, RowIndex, map_rows
 from fastprml.probability._blocks import (
     BLOCK,
     DISTRIBUTIONS,

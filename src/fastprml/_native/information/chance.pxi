@@ -5,8 +5,8 @@
 
 from libc.math cimport log
 
-from fastprml._native.logarithm cimport log_normal, log_one_plus
-from fastprml._native.vector cimport (
+from fastprml._native.simd.logarithm cimport log_normal, log_one_plus
+from fastprml._native.simd.vector cimport (
     LANES, all_lanes, fma, fms, fnma, lane_max, lane_sum, load, maximum, only, select, splat, vec,
 )
 

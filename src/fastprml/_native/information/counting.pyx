@@ -1,18 +1,18 @@
 """From samples to the cells of a table, and counting them.
 
-An axis is the tuple that `fastprml.information._counting.Axis` describes. A table is followed by
+An axis is a `fastprml.information._counting.Dimension`. A table is followed by
 five more cells, for the samples that are set aside; where axes disagree, the later of them wins.
 """
 
 from libc.string cimport memcpy, memset
 
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     INF, LANES, all_lanes, any_lane, floor, fma, is_nan, load,
     load_first, mask, maximum, minimum, select, splat, vec,
 )
 
-include "../nogil.pxi"
-include "elements.pxi"
+include "../run/nogil.pxi"
+include "../tiles/runs.pxi"
 include "tally.pxi"
 
 cdef enum:
@@ -32,7 +32,7 @@ cdef enum Grid:
     EVEN_EDGES
     ANY_EDGES
 
-cdef struct Axis:
+cdef struct Dimension:
     Run samples
     Grid grid
     uint32_t size
@@ -80,13 +80,13 @@ cdef inline bint are_even(const double* edges, Py_ssize_t bins, double step) noe
     return True
 
 
-cdef inline vec slot_of(const Axis* axis, vec x) noexcept nogil:
+cdef inline vec slot_of(const Dimension* axis, vec x) noexcept nogil:
     # Never decreases as x grows, which is all that the search relies on.
     cdef vec slot = (x - axis.slot_origin) * axis.slots_per_unit
     return minimum(select(slot > 0.0, slot, splat(0)), splat(axis.last_slot))
 
 
-cdef object index_edges(Axis* axis, Py_ssize_t samples):
+cdef object index_edges(Dimension* axis, Py_ssize_t samples):
     # Fills in the slots, and returns the array that holds them.
     cdef Py_ssize_t i, inner = axis.size - 1
     cdef cnp.npy_intp slots = max(1, min(samples // 32, max(16 * inner, 1024), 1 << 18))
@@ -110,11 +110,11 @@ cdef object index_edges(Axis* axis, Py_ssize_t samples):
     return memory
 
 
-cdef Py_ssize_t prepare(list specifications, Axis* axes, list keep) except -1:
+cdef Py_ssize_t prepare(list specifications, Dimension* axes, list keep) except -1:
     # Returns the number of cells. `keep` holds the memory that the axes point to.
     cdef cnp.ndarray samples
     cdef const double* edges
-    cdef Axis* axis = axes
+    cdef Dimension* axis = axes
     cdef Py_ssize_t i, cells = 1
     cdef int outside
     for samples, grid, outside, limits, own_bin in specifications:
@@ -149,14 +149,14 @@ cdef Py_ssize_t prepare(list specifications, Axis* axes, list keep) except -1:
     return cells
 
 
-cdef inline vec even_bins(const Axis* axis, vec x) noexcept nogil:
+cdef inline vec even_bins(const Dimension* axis, vec x) noexcept nogil:
     # Finds the nearest edge, computes it as np.linspace does, and sees which side x is on.
     cdef vec nearest = floor(fma(x - axis.low, splat(1 / axis.step), splat(0.5)))
     cdef vec index = select(x < nearest * axis.step + axis.low, nearest - 1.0, nearest)
     return minimum(maximum(index, splat(0)), splat(axis.size - 1))
 
 
-cdef inline vec set_aside(const Axis* axis, vec x, mask inside, vec index) noexcept nogil:
+cdef inline vec set_aside(const Dimension* axis, vec x, mask inside, vec index) noexcept nogil:
     if not axis.clip:
         index = select(inside, index, splat(axis.outside_cell))
         index = select(x > axis.greatest, splat(axis.above_cell), index)
@@ -164,7 +164,8 @@ cdef inline vec set_aside(const Axis* axis, vec x, mask inside, vec index) noexc
 
 
 cdef inline void place_floats(
-    Grid grid, Axis axis, const double* samples, Py_ssize_t count, const char* ahead, uint32_t* bins
+    Grid grid, Dimension axis, const double* samples, Py_ssize_t count, const char* ahead,
+    uint32_t* bins
 ) noexcept nogil:
     # `count` is a multiple of LANES. For ANY_EDGES this gives slots, not yet bins.
     cdef Py_ssize_t i
@@ -184,7 +185,7 @@ cdef inline void place_floats(
 
 
 cdef inline void search_edges(
-    Axis axis, const double* samples, Py_ssize_t count, uint32_t* bins
+    Dimension axis, const double* samples, Py_ssize_t count, uint32_t* bins
 ) noexcept nogil:
     # From slots to bins by bisection. Each step goes over all the samples, so none waits for
     # another and nothing branches.
@@ -241,7 +242,7 @@ cdef void read_rounded_down(
 
 
 cdef void place(
-    const Axis* axis, Py_ssize_t first, Py_ssize_t count, uint32_t* bins
+    const Dimension* axis, Py_ssize_t first, Py_ssize_t count, uint32_t* bins
 ) noexcept nogil:
     # The bin of each of at most CHUNK samples, or the cell that it is set aside in.
     cdef double buffer[CHUNK]
@@ -277,7 +278,7 @@ cdef void place(
 
 
 cdef void find_cells(
-    const Axis* axes, Py_ssize_t dimensions, uint32_t size, Py_ssize_t first, Py_ssize_t count,
+    const Dimension* axes, Py_ssize_t dimensions, uint32_t size, Py_ssize_t first, Py_ssize_t count,
     uint32_t* cells,
 ) noexcept nogil:
     cdef uint32_t bins[CHUNK]
@@ -303,7 +304,7 @@ cdef inline bint any_bad_weight(const double* weights, Py_ssize_t count) noexcep
 
 
 cdef bint count_into(
-    const Axis* axes, Py_ssize_t dimensions, Py_ssize_t size, Py_ssize_t samples, Run weights,
+    const Dimension* axes, Py_ssize_t dimensions, Py_ssize_t size, Py_ssize_t samples, Run weights,
     counter* table, Py_ssize_t apart,
 ) noexcept nogil:
     cdef uint32_t cells[CHUNK]
@@ -328,7 +329,7 @@ def count(list axes, cnp.ndarray weights, cnp.ndarray table):
 
     Returns False, leaving the table in no useful state, if a weight is negative or not finite.
     """
-    cdef Axis prepared[MAX_AXES]
+    cdef Dimension prepared[MAX_AXES]
     cdef list keep = []
     cdef Py_ssize_t i, size = prepare(axes, prepared, keep), dimensions = len(axes)
     cdef Py_ssize_t samples = cnp.PyArray_SIZE(axes[0][0]), apart = size + SET_ASIDE
@@ -357,7 +358,7 @@ def count(list axes, cnp.ndarray weights, cnp.ndarray table):
 
 def locate(list axes, cnp.ndarray out):
     """Write the cell of each sample to the contiguous `out`: uint8, or a 32-bit integer type."""
-    cdef Axis prepared[MAX_AXES]
+    cdef Dimension prepared[MAX_AXES]
     cdef list keep = []
     cdef Py_ssize_t size = prepare(axes, prepared, keep), dimensions = len(axes)
     cdef Py_ssize_t i, first, count, samples = cnp.PyArray_SIZE(out)

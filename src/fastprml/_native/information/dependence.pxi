@@ -1,8 +1,8 @@
 # The mutual information of a small dense table, for the tables that users pass and for those
 # that `pairs` counts.
 
-from fastprml._native.information.terms cimport FLOOR, LARGEST_TOTAL, LIFT, SMALLEST_TOTAL, excess
-from fastprml._native.vector cimport (
+from fastprml._native.information.terms cimport FLOOR, LARGEST_TOTAL, LIFT, SMALLEST_TOTAL, kl_term
+from fastprml._native.simd.vector cimport (
     LANES, NOT_A_NUMBER, fma, lane_sum, load, load_first, splat, vec,
 )
 
@@ -11,7 +11,7 @@ cdef inline vec cell_term(vec count, vec total, vec product) noexcept nogil:
     # LIFT total^2 times what a cell adds to the information, where `product` is that of its two
     # margins. Both sides round alike, so an independent table gives exactly 0.
     cdef vec lift = splat(LIFT), floor = splat(FLOOR)
-    return excess(fma(count * total, lift, floor), fma(product, lift, floor))
+    return kl_term(fma(count * total, lift, floor), fma(product, lift, floor))
 
 
 cdef double sum_of_terms(

@@ -1,6 +1,6 @@
 # The range of samples, from which edges and codes are made.
 
-from fastprml._native.vector cimport NOT_A_NUMBER, lane_max, lane_min
+from fastprml._native.simd.vector cimport NOT_A_NUMBER, lane_max, lane_min
 
 
 cdef tuple float_extremes(Run run, Py_ssize_t size):

@@ -6,7 +6,7 @@ from cpython.object cimport Py_EQ, PyObject, PyObject_RichCompareBool
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
-include "../nogil.pxi"
+include "../run/nogil.pxi"
 
 cnp.import_array()
 
@@ -54,41 +54,41 @@ cdef inline uint64_t digest_of(const char* at, Py_ssize_t size) noexcept nogil:
     return mix(mix(digest + word_at(at + size - 8, 8)))
 
 
-cdef struct Table:
+cdef struct HashTable:
     Slot* slots
     int bits  # there are 2^bits slots, and the top bits of a digest choose one
     int64_t* firsts  # where each value first appears
     int32_t distinct
 
 
-cdef inline bint is_full(const Table* table) noexcept nogil:
+cdef inline bint is_full(const HashTable* table) noexcept nogil:
     # A small table is kept nearly empty: a collision costs a mispredicted branch.
     return (table.distinct + GROUP) >> (table.bits - (2 if table.bits < 18 else 1))
 
 
-cdef inline Slot* first_slot(const Table* table, uint64_t digest) noexcept nogil:
+cdef inline Slot* first_slot(const HashTable* table, uint64_t digest) noexcept nogil:
     return table.slots + (digest >> (64 - table.bits))
 
 
-cdef inline Slot* next_slot(const Table* table, const Slot* slot) noexcept nogil:
+cdef inline Slot* next_slot(const HashTable* table, const Slot* slot) noexcept nogil:
     return table.slots + ((slot - table.slots + 1) & ((1LL << table.bits) - 1))
 
 
 cdef inline void claim(
-    Table* table, Slot* slot, uint64_t digest, const void* value, Py_ssize_t position
+    HashTable* table, Slot* slot, uint64_t digest, const void* value, Py_ssize_t position
 ) noexcept nogil:
     slot.digest, slot.value, slot.code = digest, value, table.distinct
     table.firsts[table.distinct] = position
     table.distinct += 1
 
 
-cdef cnp.ndarray grow(Table* table, int bits):
+cdef cnp.ndarray grow(HashTable* table, int bits):
     # Moves the table to new memory, which the caller must keep: `firsts`, and then the slots.
     if bits > 31:
         raise ValueError("There are over 2**30 distinct labels. Merge some of them.")
-    cdef cnp.npy_intp half = 1LL << (bits - 1), room = half + 2 * half * sizeof(Slot) // 8
-    cdef cnp.ndarray memory = cnp.PyArray_ZEROS(1, &room, cnp.NPY_INT64, 0)
-    cdef Table old = table[0]
+    cdef cnp.npy_intp half = 1LL << (bits - 1), space = half + 2 * half * sizeof(Slot) // 8
+    cdef cnp.ndarray memory = cnp.PyArray_ZEROS(1, &space, cnp.NPY_INT64, 0)
+    cdef HashTable old = table[0]
     cdef Slot* slot
     cdef Py_ssize_t i
     table.bits, table.firsts = bits, <int64_t*> cnp.PyArray_DATA(memory)
@@ -113,7 +113,7 @@ cdef struct Values:
     int32_t* codes
 
 
-cdef void number_bytes(Table* table, Values values, Py_ssize_t first, int count) noexcept nogil:
+cdef void number_bytes(HashTable* table, Values values, Py_ssize_t first, int count) noexcept nogil:
     # At most GROUP values. Their slots are fetched together, so that the waits for memory overlap.
     cdef uint64_t digests[GROUP]
     cdef const char* value
@@ -140,7 +140,7 @@ cdef struct Recent:
 
 
 cdef int number_objects(
-    Table* table, Values values, Py_ssize_t first, int count, Recent* recent
+    HashTable* table, Values values, Py_ssize_t first, int count, Recent* recent
 ) except -1:
     # As `number_bytes`, by Python's equality. A float NaN equals nothing, and gets -1.
     cdef uint64_t digests[GROUP]
@@ -186,7 +186,7 @@ def number(cnp.ndarray array, cnp.ndarray codes):
     cdef Py_ssize_t i = 0, stop, total = cnp.PyArray_SIZE(array)
     cdef bint objects = array.descr.kind == b"O"
     cdef Values values
-    cdef Table table
+    cdef HashTable table
     cdef Recent recent
     values.start, values.stride = cnp.PyArray_BYTES(array), cnp.PyArray_STRIDE(array, 0)
     values.size, values.codes = cnp.PyArray_ITEMSIZE(array), <int32_t*> cnp.PyArray_DATA(codes)

@@ -6,8 +6,8 @@
 from libc.math cimport ilogb, sqrt
 from libc.stdint cimport int32_t
 
-from fastprml._native.logarithm cimport log_normal
-from fastprml._native.vector cimport LANES, fma, lane_sum, load, load_first, splat, vec
+from fastprml._native.simd.logarithm cimport log_normal
+from fastprml._native.simd.vector cimport LANES, fma, lane_sum, load, load_first, splat, vec
 
 cdef enum:
     MOST_ORDERED = 96  # levels of one side
@@ -29,7 +29,7 @@ cdef struct Cells:  # the occupied ones, sorted by layer and then by their level
     double* mass  # their weights, or `count` itself
     Py_ssize_t size
 
-cdef struct Table:
+cdef struct Joint:
     Cells cells
     Side sides[2]
     double margins[2][MOST_ORDERED]
@@ -264,7 +264,7 @@ cdef int group_tails(const double* counts, int size, int32_t* groups) noexcept n
 
 
 cdef bint regroup(
-    const Table* table, int wanted, int kept_side, Table* merged, Workspace* work
+    const Joint* table, int wanted, int kept_side, Joint* merged, Workspace* work
 ) noexcept nogil:
     # Merges levels into `merged`, which may be the table itself. False if there is none to merge.
     cdef Side sides[2]
@@ -329,7 +329,7 @@ cdef void copy_cells(const Cells* cells, Cells* copy) noexcept nogil:
         copy.level[0][i], copy.level[1][i] = cells.level[0][i], cells.level[1][i]
 
 
-cdef Gain best_gain(Table* table, Workspace* work, int32_t* best_groups) noexcept nogil:
+cdef Gain best_gain(Joint* table, Workspace* work, int32_t* best_groups) noexcept nogil:
     # `best_groups`, unless it is NULL, gets the partition of the ordered levels of side 0.
     cdef bint choice = table.sides[0].ordered > 2 or table.sides[1].ordered > 2
     cdef double enough = <int> FILLED if choice else <int> WELL_FILLED
@@ -338,8 +338,8 @@ cdef Gain best_gain(Table* table, Workspace* work, int32_t* best_groups) noexcep
     cdef int[5] sizes = [16, 8, 4, 2, TAILS]
     cdef int32_t groups[MOST_ORDERED]
     cdef int side, kept_side, step, tracked = table.sides[0].ordered if best_groups else 0
-    cdef Table* source
-    cdef Table merged
+    cdef Joint* source
+    cdef Joint merged
     cdef Py_ssize_t i
     merged.cells = work.spare
     for side in range(2):

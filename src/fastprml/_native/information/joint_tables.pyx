@@ -3,10 +3,10 @@
 from fastprml._native.information.terms cimport (
     ENTROPY, Sums, add_term, finish, in_range, no_sums,
 )
-from fastprml._native.vector cimport mask, maximum, minimum, select, store, store_first
+from fastprml._native.simd.vector cimport mask, maximum, minimum, select, store, store_first
 
-include "../nogil.pxi"
-include "elements.pxi"
+include "../run/nogil.pxi"
+include "../tiles/runs.pxi"
 include "dependence.pxi"
 include "sparse.pxi"
 include "chance.pxi"
@@ -172,8 +172,8 @@ def information(cnp.ndarray tables, bint correct, cnp.ndarray out, Py_ssize_t fi
     ):
         shape.rows, shape.columns = shape.columns, shape.rows
         strides[2], strides[3] = strides[3], strides[2]
-    cdef cnp.npy_intp room = cells + (shape.rows + 1) * (shape.columns + 1)
-    cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &room, cnp.NPY_DOUBLE, 0)
+    cdef cnp.npy_intp space = cells + (shape.rows + 1) * (shape.columns + 1)
+    cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &space, cnp.NPY_DOUBLE, 0)
     cdef double* buffer = <double*> cnp.PyArray_DATA(memory)
     cdef const double* table
     with nogil:

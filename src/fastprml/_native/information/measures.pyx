@@ -10,15 +10,15 @@ from fastprml._native.information.terms cimport (
     CROSS_ENTROPY, ENTROPY, JS, KL, LARGEST_TOTAL, LIFT, PSI, SMALLEST_DIVERGENCE, SMALLEST_TOTAL,
     Measure, Sums, add_term, finish, no_sums,
 )
-from fastprml._native.logarithm cimport log_normal, logarithm
-from fastprml._native.tiles cimport transpose_tiles
-from fastprml._native.vector cimport (
+from fastprml._native.simd.logarithm cimport log_normal, logarithm
+from fastprml._native.simd.transposing cimport transpose_tiles
+from fastprml._native.simd.vector cimport (
     LANES, NOT_A_NUMBER, SMALLEST_NORMAL, all_lanes, any_lane, lane_sum, load, load_first, mask,
     minimum, select, splat, store, store_first, vec,
 )
 
-include "../nogil.pxi"
-include "elements.pxi"
+include "../run/nogil.pxi"
+include "../tiles/runs.pxi"
 include "row_sums.pxi"
 include "rows_along.pxi"
 include "rows_across.pxi"
@@ -51,7 +51,7 @@ cdef inline void narrow(const real* values, Py_ssize_t count, floating* target) 
 
 def row(int measure, cnp.ndarray p, cnp.ndarray q, double pseudocount):
     """The measure of two 1-D arrays of one length."""
-    cdef Job job = new_job(measure, p, q, pseudocount)
+    cdef Measuring job = new_measuring(measure, p, q, pseudocount)
     cdef RowSums sums
     if hides_empty_row(&job, 0, 0):
         return NOT_A_NUMBER
@@ -70,7 +70,7 @@ def rows(
     to `totals` unless it is None. With `only_failed`, just the results that are NaN are replaced.
     Returns whether any result is NaN.
     """
-    cdef Job job = new_job(measure, p, q, pseudocount)
+    cdef Measuring job = new_measuring(measure, p, q, pseudocount)
     cdef int outer = cnp.PyArray_NDIM(p) - 2
     cdef const cnp.npy_intp* shape = cnp.PyArray_DIMS(p)
     cdef const cnp.npy_intp* p_strides = cnp.PyArray_STRIDES(p)
@@ -136,7 +136,7 @@ def segment(
     The sums take `scales` for the totals of the whole row, and are 0 if that is None. If those
     are `guessed`, no count is treated as dominant.
     """
-    cdef Job job = new_job(measure, p, q, pseudocount)
+    cdef Measuring job = new_measuring(measure, p, q, pseudocount)
     cdef RowSums sums = RowSums(0, 0, 0, 0, 0, 0)
     cdef double scale_p = 0, scale_q = 0
     cdef Pass kind = TOTALS

@@ -7,18 +7,18 @@ for each symbol but the last, so that a cell of a table is the number of bits th
 
 from libc.string cimport memcpy, memset
 
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     LANES, all_lanes, floor, is_nan, load, mask, select, splat, splat_word, vec, word, words,
 )
 
-include "../nogil.pxi"
-include "elements.pxi"
+include "../run/nogil.pxi"
+include "../tiles/runs.pxi"
 include "tally.pxi"
 include "dependence.pxi"
 include "chance.pxi"
 include "gain.pxi"
 
-cdef extern from "glue.hpp" nogil:
+cdef extern from "simd/glue.hpp" nogil:
     cdef cppclass byte_mask "xsimd::batch_bool<uint8_t>":
         uint64_t bits "mask"()
 
@@ -94,8 +94,8 @@ def encode(cnp.ndarray values, cnp.ndarray first_rows, cnp.ndarray codes, cnp.nd
     cdef Py_ssize_t row_stride = cnp.PyArray_STRIDE(values, 0)
     cdef Run run = last_axis(values)
     cdef Run top = last_axis(first_rows)
-    cdef cnp.npy_intp room = columns
-    cdef cnp.ndarray origins = cnp.PyArray_EMPTY(1, &room, cnp.NPY_DOUBLE, 0)
+    cdef cnp.npy_intp space = columns
+    cdef cnp.ndarray origins = cnp.PyArray_EMPTY(1, &space, cnp.NPY_DOUBLE, 0)
     cdef double* lowest = <double*> cnp.PyArray_DATA(origins)
     cdef uint8_t* target = <uint8_t*> cnp.PyArray_DATA(codes)
     cdef uint8_t* fits = <uint8_t*> cnp.PyArray_DATA(narrow)
@@ -346,7 +346,7 @@ cdef inline Side side_of(const Columns* columns, Py_ssize_t j, Py_ssize_t layers
 
 
 cdef void list_cells(
-    const double* counts, const double* masses, Py_ssize_t layers, Py_ssize_t pitch, Table* table
+    const double* counts, const double* masses, Py_ssize_t layers, Py_ssize_t pitch, Joint* table
 ) noexcept nogil:
     # From dense tables whose rows are `pitch` apart.
     cdef Cells* cells = &table.cells
@@ -386,12 +386,14 @@ def information(
     cdef Py_ssize_t size = (widest + 1) * (y.symbols + 1)
     cdef Py_ssize_t cells = min(size, xs.rows + 1) if by_chance else 0
     cdef Py_ssize_t counting = size + max(size, COPIES * min(size, <Py_ssize_t> SMALL_TABLE))
-    cdef cnp.npy_intp room = counting + size + 4 * cells + workspace_size(cells, widest + y.symbols)
-    cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &room, cnp.NPY_DOUBLE, 0)
+    cdef cnp.npy_intp space = counting + size + 4 * cells + workspace_size(
+        cells, widest + y.symbols
+    )
+    cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &space, cnp.NPY_DOUBLE, 0)
     cdef double* table = <double*> cnp.PyArray_DATA(memory)
     cdef double* scratch = table + size
     cdef double* weighted = table + counting if masses else table
-    cdef Table listed
+    cdef Joint listed
     listed.sides[0], listed.sides[1] = side_of(&ys, partner, layers), Side(widest, 0, False)
     cdef Workspace work = workspace_in(
         lay_out_cells(&listed.cells, table + counting + size, cells, masses != NULL), cells,
@@ -436,7 +438,7 @@ def gain(cnp.ndarray indices, cnp.ndarray sums, list sides, double dispersion, c
     `indices` is int32, with rows for the layers and both sides. `sums` has a row of counts, and
     perhaps one of masses. A side is (levels, ordered levels, whether those are bins).
     """
-    cdef Table table
+    cdef Joint table
     cdef Cells* cells = &table.cells
     cdef Py_ssize_t i, size = cnp.PyArray_DIM(indices, 1)
     for i in range(2):
@@ -445,8 +447,8 @@ def gain(cnp.ndarray indices, cnp.ndarray sums, list sides, double dispersion, c
     cells.level[0], cells.level[1] = cells.layer + size, cells.layer + 2 * size
     cells.count = <double*> cnp.PyArray_DATA(sums)
     cells.mass = cells.count + size * (cnp.PyArray_DIM(sums, 0) - 1)
-    cdef cnp.npy_intp room = workspace_size(size, table.sides[0].levels + table.sides[1].levels)
-    cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &room, cnp.NPY_DOUBLE, 0)
+    cdef cnp.npy_intp space = workspace_size(size, table.sides[0].levels + table.sides[1].levels)
+    cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &space, cnp.NPY_DOUBLE, 0)
     cdef Workspace work = workspace_in(doubles_or_null(memory), size, table.sides, dispersion)
     cdef int32_t* best_groups = <int32_t*> cnp.PyArray_DATA(groups)
     cdef Gain found

@@ -7,9 +7,9 @@ cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcmp, memcpy
 
-from fastprml._native.vector cimport INF, LANES
+from fastprml._native.simd.vector cimport INF, LANES
 
-include "../nogil.pxi"
+include "../run/nogil.pxi"
 
 cnp.import_array()
 

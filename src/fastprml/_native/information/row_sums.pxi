@@ -12,7 +12,7 @@ cdef extern from *:
         # The most terms that a lane adds up before it hands their sum on.
         LANE_RUN "(sizeof(REAL) == 4 ? 128 : 1024)"
 
-cdef struct Job:
+cdef struct Measuring:
     Measure measure
     Run p  # along the bins
     Run q
@@ -24,8 +24,10 @@ cdef struct Job:
     Py_ssize_t q_ahead
 
 
-cdef Job new_job(int measure, cnp.ndarray p, cnp.ndarray q, double pseudocount) noexcept:
-    cdef Job job
+cdef Measuring new_measuring(
+    int measure, cnp.ndarray p, cnp.ndarray q, double pseudocount
+) noexcept:
+    cdef Measuring job
     job.measure, job.p, job.q = <Measure> measure, last_axis(p), last_axis(q)
     job.bins, job.pseudocount = cnp.PyArray_DIM(p, cnp.PyArray_NDIM(p) - 1), pseudocount
     job.p_ahead = job.q_ahead = 0
@@ -61,7 +63,7 @@ cdef bint is_empty(Run run, Py_ssize_t bins) noexcept nogil:
 
 
 cdef inline bint hides_empty_row(
-    const Job* job, Py_ssize_t p_offset, Py_ssize_t q_offset
+    const Measuring* job, Py_ssize_t p_offset, Py_ssize_t q_offset
 ) noexcept nogil:
     # A pseudocount would pass off a row with no counts as a uniform distribution.
     return job.pseudocount != 0 and (

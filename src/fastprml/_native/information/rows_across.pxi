@@ -5,17 +5,17 @@ cdef enum Packing:
     BY_ROWS  # short rows, each straight after the last, that fill their vectors
     BY_BINS  # each bin of all the rows straight after the last
 
-cdef struct Tile:
+cdef struct TileSteps:
     # Bin k of the rows in vector v is at v * pitch + k * step.
     Py_ssize_t pitch
     Py_ssize_t step
 
 
-cdef inline bint rows_are_packed(const Job* job) noexcept nogil:
+cdef inline bint rows_are_packed(const Measuring* job) noexcept nogil:
     return job.p_ahead == job.bins * job.p.stride and job.q_ahead == job.bins * job.q.stride
 
 
-cdef inline Packing packing_of(const Job* job, Py_ssize_t rows) noexcept nogil:
+cdef inline Packing packing_of(const Measuring* job, Py_ssize_t rows) noexcept nogil:
     if job.p.stride == rows * job.p_ahead and job.q.stride == rows * job.q_ahead:
         return BY_BINS
     if job.bins <= SHORT_PACKED_ROW and rows % LANES == 0 and rows_are_packed(job):
@@ -23,7 +23,7 @@ cdef inline Packing packing_of(const Job* job, Py_ssize_t rows) noexcept nogil:
     return SCATTERED
 
 
-cdef Tile read_tile(
+cdef TileSteps read_tile(
     Run bins, Py_ssize_t row_stride, Py_ssize_t first, Py_ssize_t count, Py_ssize_t rows,
     Packing packing, real pseudocount, real* tile,
 ) noexcept nogil:
@@ -46,7 +46,7 @@ cdef Tile read_tile(
             copy_run(moved(bins, (first + k) * bins.stride, row_stride), 0, rows, tile + k * width)
     if pseudocount:
         add_pseudocount(tile, count * width, pseudocount, tile)
-    return Tile(size, LANES) if packing == BY_ROWS else Tile(LANES, width)
+    return TileSteps(size, LANES) if packing == BY_ROWS else TileSteps(LANES, width)
 
 
 cdef inline void add_sums(Sums* sums, const Sums* part) noexcept nogil:
@@ -57,7 +57,7 @@ cdef inline void add_sums(Sums* sums, const Sums* part) noexcept nogil:
 
 
 cdef void measure_short_rows(
-    const Job* job, Py_ssize_t rows, real* results, real* totals
+    const Measuring* job, Py_ssize_t rows, real* results, real* totals
 ) noexcept nogil:
     # As many rows as fit in a tile whole. `results` and `totals` have room for TILE_ROWS.
     cdef real p[CHUNK + 16]
@@ -68,7 +68,7 @@ cdef void measure_short_rows(
     cdef Py_ssize_t v, bins = job.bins, vectors = (rows + LANES - 1) // LANES
     cdef bint both = job.measure != ENTROPY
     cdef Packing packing = packing_of(job, rows)
-    cdef Tile tile = read_tile(job.p, job.p_ahead, 0, bins, rows, packing, job.pseudocount, p)
+    cdef TileSteps tile = read_tile(job.p, job.p_ahead, 0, bins, rows, packing, job.pseudocount, p)
     if both:
         read_tile(job.q, job.q_ahead, 0, bins, rows, packing, job.pseudocount, q)
     strip.count, strip.step, strip.tail = bins, tile.step, 0
@@ -98,7 +98,7 @@ cdef void finish_tile(
 
 
 cdef void measure_across(
-    const Job* job, Py_ssize_t rows, real* results, real* totals
+    const Measuring* job, Py_ssize_t rows, real* results, real* totals
 ) noexcept nogil:
     # At most TILE_ROWS long rows that lie side by side in memory, which are read twice.
     cdef real p[CHUNK + 16]

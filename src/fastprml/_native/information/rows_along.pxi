@@ -20,7 +20,7 @@ cdef inline Py_ssize_t row_chunk() noexcept nogil:
 
 
 cdef void scan_row(
-    const Job* job, Pass kind, real scale_p, real scale_q, RowSums* row
+    const Measuring* job, Pass kind, real scale_p, real scale_q, RowSums* row
 ) noexcept nogil:
     cdef real buffer_p[CHUNK]
     cdef real buffer_q[CHUNK]
@@ -59,7 +59,7 @@ cdef void scan_row(
         first += count
 
 
-cdef inline RowSums sum_row(const Job* job) noexcept nogil:
+cdef inline RowSums sum_row(const Measuring* job) noexcept nogil:
     cdef RowSums row = RowSums(0, 0, 0, 0, 0, 0)
     if job.bins > row_chunk():
         scan_row(job, TOTALS, 0, 0, &row)
@@ -93,12 +93,13 @@ cdef real finish_row(Measure measure, RowSums row) noexcept nogil:
 
 
 cdef void measure_along(
-    const Job* first_row, Py_ssize_t rows, const real* earlier, bint only_failed, real* results,
+    const Measuring* first_row, Py_ssize_t rows, const real* earlier, bint only_failed,
+    real* results,
     real* totals,
 ) noexcept nogil:
     # At most TILE_ROWS rows. With `only_failed`, just those whose earlier result is NaN.
     cdef RowSums sums[TILE_ROWS]
-    cdef Job job = first_row[0]
+    cdef Measuring job = first_row[0]
     cdef Py_ssize_t i
     for i in range(rows):
         job.p.start = first_row.p.start + i * job.p_ahead

@@ -3,7 +3,7 @@
 # An addition to a cell waits for the one before it, so a small table is kept in COPIES copies
 # that take the samples in turn. For a large table `apart`, the distance between copies, is 0.
 
-from fastprml._native.vector cimport LANES, store, vec
+from fastprml._native.simd.vector cimport LANES, store, vec
 
 cdef enum:
     COPIES = 4

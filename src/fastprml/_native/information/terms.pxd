@@ -8,8 +8,8 @@
 # The float32 build has less range and rounds a and b. It gives NaN wherever that could cost the
 # fifth digit, and the float64 build then takes the row.
 
-from fastprml._native.logarithm cimport LN2_PER_UNIT, log_one_plus, ratio_tail, split_ratio
-from fastprml._native.vector cimport (
+from fastprml._native.simd.logarithm cimport LN2_PER_UNIT, log_one_plus, ratio_tail, split_ratio
+from fastprml._native.simd.vector cimport (
     INF, NOT_A_NUMBER, SINGLE, any_lane, fma, mask, maximum, minimum, real, select, splat, vec,
 )
 
@@ -56,7 +56,7 @@ cdef inline vec log_ratio(vec a, vec b, bint rough) noexcept nogil:
     return fma(k, splat(LN2_PER_UNIT), s * fma(ratio_tail(z, rough), z, splat(2)))
 
 
-cdef inline vec excess(vec a, vec b) noexcept nogil:
+cdef inline vec kl_term(vec a, vec b) noexcept nogil:
     # a log(a / b) - a + b, within 40 units of roundoff. With log(a / near) = 2 s + s^3 P(s^2),
     # the identity 2 a s = (1 + s) (a - near) cancels the first-order part before any rounding.
     cdef vec near
@@ -89,9 +89,9 @@ cdef inline void add_term(
         a = fma(p, total_q * LIFT, splat(FLOOR))
         b = fma(q, total_p * LIFT, splat(FLOOR))
         if measure == KL:
-            sums.value = sums.value + excess(a, b)
+            sums.value = sums.value + kl_term(a, b)
         elif measure == JS:
-            sums.value = sums.value + (excess(a, (a + b) * 0.5) + excess(b, (a + b) * 0.5))
+            sums.value = sums.value + (kl_term(a, (a + b) * 0.5) + kl_term(b, (a + b) * 0.5))
         else:
             sums.value = fma(a - b, log_ratio(a, b, False), sums.value)
             sums.unmatched = sums.unmatched + select(p <= LIKE_ZERO, q, zero)

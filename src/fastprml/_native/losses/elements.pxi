@@ -1,8 +1,8 @@
 # The sigmoid family and binary cross-entropy: one element at a time, a panel at a time.
 
-from fastprml._native.exponential cimport Decay, decay, decayed, without_subnormals
-from fastprml._native.logarithm cimport log_ratio
-from fastprml._native.vector cimport (
+from fastprml._native.simd.exponential cimport ExpScale, exp_scale, scaled_exp, without_subnormals
+from fastprml._native.simd.logarithm cimport log_ratio
+from fastprml._native.simd.vector cimport (
     INF, LANES, SINGLE, absolute, all_lanes, fma, load, mask, prefetch, real, select, splat, store,
     vec,
 )
@@ -42,40 +42,40 @@ cdef struct Elements:
     size_t ahead, labels_ahead, label_step  # memory that a later panel will read
 
 
-cdef real* place_of(const Operand* operand, const Elements* panel, real* room) noexcept nogil:
+cdef real* place_of(const Operand* operand, const Elements* panel, real* buffer) noexcept nogil:
     cdef real* own = NULL
     if operand.data and panel.count % LANES == 0:
         own = in_place(operand, panel.first, panel.count)
-    return own if own else room
+    return own if own else buffer
 
 
-cdef real* fetch(const Operand* operand, const Elements* panel, real* room) noexcept nogil:
-    cdef real* place = place_of(operand, panel, room)
-    if place == room:
-        store(room + whole_vectors(panel.count) - LANES, splat(0))
-        read(operand, 0, panel.first, panel.count, room)
+cdef real* fetch(const Operand* operand, const Elements* panel, real* buffer) noexcept nogil:
+    cdef real* place = place_of(operand, panel, buffer)
+    if place == buffer:
+        store(buffer + whole_vectors(panel.count) - LANES, splat(0))
+        read(operand, 0, panel.first, panel.count, buffer)
     return place
 
 
 cdef void deliver(
-    const Operand* operand, const Elements* panel, real* place, real* room
+    const Operand* operand, const Elements* panel, real* place, real* buffer
 ) noexcept nogil:
-    if operand.data and place == room:
-        write(operand, 0, panel.first, panel.count, room)
+    if operand.data and place == buffer:
+        write(operand, 0, panel.first, panel.count, buffer)
 
 
 cdef void read_targets(BinaryJob* job, Elements* panel) noexcept nogil:
     cdef Py_ssize_t i, count = panel.count
-    cdef double* doubles = panel.labels
+    cdef double* exact = panel.labels
     cdef const real* source
     cdef mask valid = splat(0) == 0.0
     cdef vec t, weight
     if SINGLE and job.labels.encoding.kind == b"f" and job.labels.encoding.size > 4:
         # Rounding a label near 1 first would spoil its complement.
-        read_doubles(&job.labels, panel.first, count, doubles)
+        read_doubles(&job.labels, panel.first, count, exact)
         for i in range(whole_vectors(count)):
-            panel.positive[i] = doubles[i]
-            panel.negative[i] = 1 - doubles[i]
+            panel.positive[i] = exact[i]
+            panel.negative[i] = 1 - exact[i]
         for i from 0 <= i < count by LANES:
             valid = valid & (load(panel.positive + i) >= 0.0) & (load(panel.negative + i) >= 0.0)
     else:
@@ -104,7 +104,7 @@ cdef inline void logistic(
 ) noexcept nogil:
     # Splitting at 0 keeps exp from overflowing, and keeps the digits of a tiny loss or gradient.
     # A subnormal e is slow, and is worth keeping only where a weight could make it count.
-    cdef Decay unit = decay(1, LIFT) if panel.weighted else decay(1, 0)
+    cdef ExpScale unit = exp_scale(1, LIFT) if panel.weighted else exp_scale(1, 0)
     cdef real lowering = 1 / lift() if panel.weighted else 1
     cdef Py_ssize_t i, count = panel.count
     cdef size_t ahead = panel.ahead, labels_ahead = panel.labels_ahead, step = panel.label_step
@@ -116,7 +116,7 @@ cdef inline void logistic(
             prefetch(<void*> (<size_t> (result + i) + MAX_ELEMENTS * sizeof(real)))
         if with_hessian:
             prefetch(<void*> (<size_t> (hessian + i) + MAX_ELEMENTS * sizeof(real)))
-        e = without_subnormals(decayed(-absolute(load(logits + i)), unit))
+        e = without_subnormals(scaled_exp(-absolute(load(logits + i)), unit))
         store(panel.losses + i, e * lowering)
     # In one loop, the chain of dependent steps would be too long for the CPU to overlap vectors.
     for i from 0 <= i < count by LANES:

@@ -14,7 +14,7 @@ Labelling: TypeAlias = tuple[Array | None, Array | None, Array | None, float, fl
 Totals: TypeAlias = tuple[float, float, bool]
 
 class Kernels(Protocol):
-    n_facts: int  # of a row in one piece. The first `n_peaks` merge by maximum, the rest by sum.
+    n_stats: int  # of a row in one piece. The first `n_peaks` merge by maximum, the rest by sum.
     n_peaks: int
     def by_columns(self, logits: Array, axis: int) -> bool: ...
     def rows(
@@ -31,7 +31,7 @@ class Kernels(Protocol):
         hessian: Array | None,
         start: int,
         stop: int,
-        visit: tuple[Stage, Array] | None = None,  # and the facts, (pieces, n_facts, rows)
+        visit: tuple[Stage, Array] | None = None,  # and the row_stats, (pieces, n_stats, rows)
         /,
     ) -> Totals: ...
     def elements(

@@ -3,16 +3,16 @@
 cimport numpy as cnp
 from libc.math cimport NAN
 
-from fastprml._native.exponential cimport decay
-from fastprml._native.vector cimport INF, real
+from fastprml._native.simd.exponential cimport exp_scale
+from fastprml._native.simd.vector cimport INF, real
 
-include "../nogil.pxi"
-include "../decoding.pxi"
-include "operands.pxi"
-include "conversion.pxi"
+include "../run/nogil.pxi"
+include "../tiles/decoding.pxi"
+include "../tiles/operands.pxi"
+include "../tiles/conversion.pxi"
 include "weights.pxi"
-include "panels.pxi"
-include "facts.pxi"
+include "../tiles/panels.pxi"
+include "row_stats.pxi"
 include "sweeps.pxi"
 include "results.pxi"
 include "rows.pxi"
@@ -39,7 +39,7 @@ cdef dict ELEMENT_OPERATIONS = {
 cdef dict STAGES = {"peaks": FIND_PEAKS, "sums": FIND_SUMS, "finish": FINISH}
 
 n_peaks = REST
-n_facts = N_SUMS
+n_stats = N_SUMS
 
 
 def by_columns(cnp.ndarray logits, int axis):
@@ -56,7 +56,7 @@ def rows(
     Py_ssize_t start, Py_ssize_t stop, tuple visit=None,
 ):
     cdef Walk walk
-    cdef Job job
+    cdef RowJob job
     cdef Work work
     cdef cnp.ndarray indices = None, weights = None, class_weights = None, merged
     cdef double smoothing = 0, class_weight_sum = 0
@@ -84,7 +84,7 @@ def rows(
     work.panel.first_class = 0
     work.panel.n_classes = work.panel.width = walk.shape[axis]
     if job.operation == WEIGH and other is None:
-        work.panel.width = 1  # no table is read, so none needs room
+        work.panel.width = 1  # no table is read, so none needs a buffer
     if visit is not None:
         stage, merged = visit
         job.stage = <Stage> <int> STAGES[stage]
@@ -94,7 +94,7 @@ def rows(
     job.kept = 1 - smoothing
     job.spread_weight = smoothing * class_weight_sum / work.panel.n_classes
     job.class_weighted = class_weights is not None
-    work.settings.decay = decay(temperature, LIFT)
+    work.settings.exp_scale = exp_scale(temperature, LIFT)
     work.settings.sharpness = 1 / temperature
     work.settings.spread = smoothing / work.panel.n_classes
     work.settings.highest = INF

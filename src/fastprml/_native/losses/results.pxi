@@ -1,6 +1,6 @@
 # The passes that write a result for each class.
 
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     LANES, fma, fms, fnma, half_difference, load, prefetch, real, select, splat, store, vec,
 )
 
@@ -48,12 +48,12 @@ cdef inline void write_lines(
         e = source.start + n * source.pitch
         line.other = work.other.start + n * work.other.pitch
         line.result = target.start + n * target.pitch
-        line.peak = fact(work.facts[PEAK], n, across)
-        line.label = fact(work.facts[LABEL], n, across)
-        line.gain = fact(work.facts[GAIN], n, across)
-        line.target_gain = fact(work.facts[TARGET_GAIN], n, across)
-        line.factor = fact(work.facts[FACTOR], n, across)
-        line.special = fact(work.facts[special], n, across)
+        line.peak = row_stat(work.row_stats[PEAK], n, across)
+        line.label = row_stat(work.row_stats[LABEL], n, across)
+        line.gain = row_stat(work.row_stats[GAIN], n, across)
+        line.target_gain = row_stat(work.row_stats[TARGET_GAIN], n, across)
+        line.factor = row_stat(work.row_stats[FACTOR], n, across)
+        line.special = row_stat(work.row_stats[special], n, across)
         last_e = load(e + last)
         wanted = target.ahead.start + n * target.ahead.per_line
         for i from 0 <= i < last by LANES:
@@ -65,9 +65,9 @@ cdef inline void write_lines(
             prefetch(<void*> wanted)
         store(line.result + last, result_of(kind, across, &settings, &line, last, last_e))
         if not across and (kind == INDEX_GRADIENT or kind == SMOOTHED_GRADIENT):
-            label = <Py_ssize_t> work.facts[LABEL][n]
-            if 0 <= label < work.panel.length and work.facts[FACTOR][n] != 0:
-                line.result[label] = work.facts[FACTOR][n] * work.facts[special][n]
+            label = <Py_ssize_t> work.row_stats[LABEL][n]
+            if 0 <= label < work.panel.length and work.row_stats[FACTOR][n] != 0:
+                line.result[label] = work.row_stats[FACTOR][n] * work.row_stats[special][n]
 
 
 cdef inline void write_either(

@@ -3,12 +3,13 @@
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from fastprml._native.exponential cimport decayed
-from fastprml._native.logarithm cimport log_one_plus
-from fastprml._native.losses.wide cimport (
-    WIDE_LANES, narrow, wide, wide_all, wide_floor, wide_load, wide_mask, wide_only, wide_store,
+from fastprml._native.simd.exponential cimport scaled_exp
+from fastprml._native.simd.logarithm cimport log_one_plus
+from fastprml._native.simd.doubles cimport (
+    DOUBLE_LANES, narrow, doubles, doubles_all, doubles_floor, doubles_load, doubles_mask,
+    doubles_only, doubles_store,
 )
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     INF, LANES, NOT_A_NUMBER, absolute, fma, fms, fnma, half_difference, load, maximum, real,
     select, splat, store, vec,
 )
@@ -26,7 +27,7 @@ cdef enum Operation:
     WEIGH  # checks the labels and weights and sums the divisor, without reading the predictions
 
 
-# A row that is cut into pieces takes three visits, between which the caller merges their facts.
+# A row that is cut into pieces takes three visits, between which the caller merges their row_stats.
 cdef enum Stage:
     WHOLE_ROWS
     FIND_PEAKS
@@ -34,7 +35,7 @@ cdef enum Stage:
     FINISH
 
 
-cdef struct Job:
+cdef struct RowJob:
     Operation operation
     Table logits, other, result, hessian
     Operand indices, weights, per_row
@@ -45,51 +46,51 @@ cdef struct Job:
     real spread_weight  # sum c ε / K
     double scale  # of the gradient, or of entropy and divergence
     Stage stage
-    double* merged  # the facts of this piece, [N_SUMS][n_rows]
+    double* merged  # the row_stats of this piece, [N_SUMS][n_rows]
     Py_ssize_t n_pieces, n_rows
     Totals totals
 
 
-cdef void read_indices(Job* job, Work* work) noexcept nogil:
+cdef void read_indices(RowJob* job, Work* work) noexcept nogil:
     # An ignored row gets weight 0. The LABEL counts from the piece's start, and may be outside it.
     cdef const Panel* panel = &work.panel
     cdef double* indices = work.indices
     cdef Py_ssize_t i
     cdef double n_classes = panel.n_classes, first = panel.first_class, ignored = job.ignored
     cdef Py_ssize_t padded = whole_vectors(panel.count)
-    cdef wide index, weight
-    cdef wide_mask known, valid = every_lane()
+    cdef doubles index, weight
+    cdef doubles_mask known, valid = every_lane()
     read_doubles(&job.indices, panel.first, panel.count, indices)
-    for i from 0 <= i < padded by WIDE_LANES:
-        index = wide_load(indices + i)
-        weight = wide_only(index != ignored, wide_load(work.weights + i))
-        known = (index >= 0.0) & (index < n_classes) & (wide_floor(index) == index)
+    for i from 0 <= i < padded by DOUBLE_LANES:
+        index = doubles_load(indices + i)
+        weight = doubles_only(index != ignored, doubles_load(work.weights + i))
+        known = (index >= 0.0) & (index < n_classes) & (doubles_floor(index) == index)
         valid = valid & (known | (weight == 0.0))
-        wide_store(work.weights + i, weight)
-        index = wide_only(known, index)
-        wide_store(indices + i, index)
-        narrow(work.facts[LABEL] + i, index - first)
-    job.totals.valid &= wide_all(valid)
+        doubles_store(work.weights + i, weight)
+        index = doubles_only(known, index)
+        doubles_store(indices + i, index)
+        narrow(work.row_stats[LABEL] + i, index - first)
+    job.totals.valid &= doubles_all(valid)
     if job.class_weighted:
         for i in range(panel.count):
-            work.facts[SHARE][i] = work.settings.class_weights[
+            work.row_stats[SHARE][i] = work.settings.class_weights[
                 <Py_ssize_t> indices[i] - panel.first_class
             ]
 
 
-cdef void exchange(const Job* job, Work* work, int first, int stop, bint outward) noexcept nogil:
+cdef void exchange(const RowJob* job, Work* work, int first, int stop, bint outward) noexcept nogil:
     cdef Py_ssize_t i, which
     cdef double* merged
     for which in range(first, stop):
         merged = job.merged + which * job.n_rows + work.panel.first
         for i in range(work.panel.count):
             if outward:
-                merged[i] = work.facts[which][i]
+                merged[i] = work.row_stats[which][i]
             elif not (which == SHARE and job.indices.data):  # that one is not a sum
-                work.facts[which][i] = merged[i]
+                work.row_stats[which][i] = merged[i]
 
 
-cdef void sweep(const Job* job, Work* work) noexcept nogil:
+cdef void sweep(const RowJob* job, Work* work) noexcept nogil:
     cdef Operation operation = job.operation
     cdef Term term = EXP
     cdef Py_ssize_t i
@@ -119,13 +120,13 @@ cdef void sweep(const Job* job, Work* work) noexcept nogil:
     sum_terms(term, work, work.logits, PEAK, REST)
     if operation == LOGSUMEXP:  # an infinite peak is the answer, unless the row has a NaN too
         for i in range(work.panel.count):
-            if abs(work.facts[PEAK][i]) == INF:
+            if abs(work.row_stats[PEAK][i]) == INF:
                 sum_terms(NANS, work, work.logits, PEAK, MOMENT)
                 break
 
 
 cdef inline vec at(const Work* work, int which, Py_ssize_t i) noexcept nogil:
-    return load(work.facts[which] + i)
+    return load(work.row_stats[which] + i)
 
 
 cdef inline vec rest_of(const Work* work, int which, Py_ssize_t i) noexcept nogil:
@@ -133,14 +134,14 @@ cdef inline vec rest_of(const Work* work, int which, Py_ssize_t i) noexcept nogi
     return fma(at(work, which, i), splat(1 / lift()), at(work, which + 1, i) - 1.0)
 
 
-cdef void finish_unlabelled(const Job* job, Work* work) noexcept nogil:
+cdef void finish_unlabelled(const RowJob* job, Work* work) noexcept nogil:
     cdef Py_ssize_t i
     cdef vec rest, gain, value, peak
     for i from 0 <= i < work.panel.count by LANES:
         rest = rest_of(work, REST, i)
         gain = splat(1 / lift()) / (rest + 1.0)
         if job.operation == SOFTMAX:
-            store(work.facts[GAIN] + i, gain)
+            store(work.row_stats[GAIN] + i, gain)
             continue
         value = log_one_plus(rest)
         if job.operation == LOGSUMEXP:
@@ -157,37 +158,37 @@ cdef void finish_unlabelled(const Job* job, Work* work) noexcept nogil:
             value = log_one_plus(rest_of(work, OTHER_REST, i)) - value
             value = fma(at(work, MOMENT, i) / (rest + 1.0), splat(1 / (lift() * headroom())), value)
             value = maximum(value, splat(0)) * <real> job.scale
-        store(work.facts[VALUE] + i, value)
+        store(work.row_stats[VALUE] + i, value)
 
 
-cdef void normalise_targets(Job* job, Work* work) noexcept nogil:
+cdef void normalise_targets(RowJob* job, Work* work) noexcept nogil:
     cdef Py_ssize_t i, count = work.panel.count
     cdef vec mass
     check_range(
-        work.facts[MASS], 1 - job.tolerance, 1 + job.tolerance, work.weights, count, &job.totals
+        work.row_stats[MASS], 1 - job.tolerance, 1 + job.tolerance, work.weights, count, &job.totals
     )
     for i from 0 <= i < count by LANES:
         mass = at(work, MASS, i)
-        store(work.facts[SHARE] + i, at(work, SHARE, i) / mass)
-        store(work.facts[PICKED] + i, at(work, PICKED, i) / mass)
-        store(work.facts[TARGET_GAIN] + i, splat(job.kept) / mass)
+        store(work.row_stats[SHARE] + i, at(work, SHARE, i) / mass)
+        store(work.row_stats[PICKED] + i, at(work, PICKED, i) / mass)
+        store(work.row_stats[TARGET_GAIN] + i, splat(job.kept) / mass)
 
 
-cdef void finish_probability_loss(Job* job, Work* work) noexcept nogil:
+cdef void finish_probability_loss(RowJob* job, Work* work) noexcept nogil:
     cdef Py_ssize_t i
     cdef vec picked
     check_range(
-        work.facts[REST], 1 - job.tolerance, 1 + job.tolerance, work.weights, work.panel.count,
+        work.row_stats[REST], 1 - job.tolerance, 1 + job.tolerance, work.weights, work.panel.count,
         &job.totals,
     )
     for i from 0 <= i < work.panel.count by LANES:
         picked = at(work, PICKED, i)
         if job.indices.data:
             picked = log_probability(picked)
-        store(work.facts[VALUE] + i, splat(0) - picked)
+        store(work.row_stats[VALUE] + i, splat(0) - picked)
 
 
-cdef inline void finish_logit_loss(const Job* job, Work* work, bint plain) noexcept nogil:
+cdef inline void finish_logit_loss(const RowJob* job, Work* work, bint plain) noexcept nogil:
     # With w = c (kept t + ε / K), the loss is (sum w) log(1 + rest) - (sum w x) / T, in which
     # nothing cancels, and the gradient is ((sum w) p - w) / T. `plain`: w is a one-hot row.
     cdef Settings settings = work.settings
@@ -210,30 +211,32 @@ cdef inline void finish_logit_loss(const Job* job, Work* work, bint plain) noexc
             picked = weighted(own if indexed else splat(job.kept), picked) + at(work, SPREAD, i)
         if not job.hessian.rows.data:
             value = fnma(picked, splat(2 * settings.sharpness), weight * log_one_plus(rest))
-            store(work.facts[VALUE] + i, value if plain else select(weight == 0.0, weight, value))
+            store(
+                work.row_stats[VALUE] + i, value if plain else select(weight == 0.0, weight, value)
+            )
         if not gradient:
             continue
         inverse = splat(1) / (rest + 1.0)
-        store(work.facts[GAIN] + i, weight * inverse * (1 / lift()))
-        store(work.facts[REST] + i, rest * inverse)  # 1 - p at the peak
+        store(work.row_stats[GAIN] + i, weight * inverse * (1 / lift()))
+        store(work.row_stats[REST] + i, rest * inverse)  # 1 - p at the peak
         if not plain:
-            store(work.facts[FACTOR] + i, select(weight == 0.0, weight, at(work, FACTOR, i)))
+            store(work.row_stats[FACTOR] + i, select(weight == 0.0, weight, at(work, FACTOR, i)))
         if indexed:
-            p = decayed(x, settings.decay) * (inverse * (1 / lift()))
+            p = scaled_exp(x, settings.exp_scale) * (inverse * (1 / lift()))
             miss = select(x == 0.0, rest * inverse, splat(1) - p)
             if plain:
                 value = splat(0) - miss
             else:
                 value = fnma(own, miss, fms(p, splat(job.spread_weight), share * settings.spread))
-            store(work.facts[LABEL_GRADIENT] + i, value)
+            store(work.row_stats[LABEL_GRADIENT] + i, value)
 
 
-cdef void finish_labelled(Job* job, Work* work) noexcept nogil:
+cdef void finish_labelled(RowJob* job, Work* work) noexcept nogil:
     cdef Py_ssize_t count = work.panel.count
     if job.other.rows.data:
         normalise_targets(job, work)
     if job.result.rows.data:
-        scale_weights(work.weights, job.scale, count, work.facts[FACTOR])
+        scale_weights(work.weights, job.scale, count, work.row_stats[FACTOR])
     if job.operation == PROBABILITY_LOSS:
         finish_probability_loss(job, work)
     elif job.operation == LOGIT_LOSS:
@@ -244,16 +247,16 @@ cdef void finish_labelled(Job* job, Work* work) noexcept nogil:
     if job.hessian.rows.data or work.panel.first_class:
         return
     if job.per_row.data:
-        apply_weights(work.weights, work.facts[VALUE], count)
+        apply_weights(work.weights, work.row_stats[VALUE], count)
         return
     job.totals.weight += weighted_sum(
-        work.weights, &work.facts[SHARE][0] if job.class_weighted else NULL, count
+        work.weights, &work.row_stats[SHARE][0] if job.class_weighted else NULL, count
     )
     if job.operation != WEIGH:
-        job.totals.loss += weighted_sum(work.weights, work.facts[VALUE], count)
+        job.totals.loss += weighted_sum(work.weights, work.row_stats[VALUE], count)
 
 
-cdef Result kind_of_result(const Job* job, const Work* work) noexcept nogil:
+cdef Result kind_of_result(const RowJob* job, const Work* work) noexcept nogil:
     if job.operation == SOFTMAX:
         return SCALED
     if job.operation == LOG_SOFTMAX:
@@ -263,7 +266,7 @@ cdef Result kind_of_result(const Job* job, const Work* work) noexcept nogil:
     return SMOOTHED_GRADIENT if work.settings.spread else INDEX_GRADIENT
 
 
-cdef void process_panel(Job* job, Work* work) noexcept nogil:
+cdef void process_panel(RowJob* job, Work* work) noexcept nogil:
     cdef const Panel* panel = &work.panel
     cdef bint labelled = job.operation >= LOGIT_LOSS, writes = panel.writes
     if labelled:
@@ -305,29 +308,29 @@ cdef void process_panel(Job* job, Work* work) noexcept nogil:
         write_results(kind_of_result(job, work), work, work.result)
         transfer(&job.result, panel, True)
     if job.per_row.data and not panel.first_class:
-        write(&job.per_row, 0, panel.first, panel.count, work.facts[VALUE])
+        write(&job.per_row, 0, panel.first, panel.count, work.row_stats[VALUE])
 
 
-cdef bint process_rows(Job* job, Work* work, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    # False if there is no memory for the rooms.
+cdef bint process_rows(RowJob* job, Work* work, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    # False if there is no memory for the buffers.
     cdef Panel* panel = &work.panel
-    cdef Py_ssize_t i, room = plan_panel(panel, &job.logits, stop - start)
-    cdef void* memory = malloc((4 * room + LANES) * sizeof(real))
+    cdef Py_ssize_t i, buffer = plan_panel(panel, &job.logits, stop - start)
+    cdef void* memory = malloc((4 * buffer + LANES) * sizeof(real))
     if not memory:
         return False
-    cdef real* rooms = <real*> ((<size_t> memory + sizeof(vec) - 1) & -sizeof(vec))
-    job.logits.room = job.result.room = rooms
-    job.other.room = rooms + room
-    job.hessian.room = rooms + 2 * room
-    panel.spare = rooms + 3 * room
-    work.also_wanted = Ahead(<size_t> rooms, 0, 0)
-    work.logits.start, work.logits.pitch = rooms, 0
+    cdef real* buffers = <real*> ((<size_t> memory + sizeof(vec) - 1) & -sizeof(vec))
+    job.logits.buffer = job.result.buffer = buffers
+    job.other.buffer = buffers + buffer
+    job.hessian.buffer = buffers + 2 * buffer
+    panel.spare = buffers + 3 * buffer
+    work.also_wanted = Ahead(<size_t> buffers, 0, 0)
+    work.logits.start, work.logits.pitch = buffers, 0
     work.other = work.result = work.logits
-    for i in range(N_FACTS):
-        memset(work.facts[i], 0, whole_vectors(panel.capacity) * sizeof(real))
+    for i in range(N_STATS):
+        memset(work.row_stats[i], 0, whole_vectors(panel.capacity) * sizeof(real))
     for i in range(panel.capacity):
         work.weights[i] = 1
-        work.facts[NEXT_PEAK][i] = work.facts[NEXT_OTHER_PEAK][i] = NOT_A_NUMBER
+        work.row_stats[NEXT_PEAK][i] = work.row_stats[NEXT_OTHER_PEAK][i] = NOT_A_NUMBER
     panel.first, panel.stop, panel.writes = start, stop, job.result.rows.data != NULL
     while panel.first < stop and job.totals.valid:
         panel.count = min(panel.capacity, stop - panel.first)
@@ -338,7 +341,7 @@ cdef bint process_rows(Job* job, Work* work, Py_ssize_t start, Py_ssize_t stop) 
     return True
 
 
-cdef bint process_pieces(Job* job, Work* work, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+cdef bint process_pieces(RowJob* job, Work* work, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     # `start` and `stop` count all the rows of the first piece, then those of the next, and so on.
     cdef Panel* panel = &work.panel
     cdef double* merged = job.merged

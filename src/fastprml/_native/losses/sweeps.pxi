@@ -1,9 +1,9 @@
 # The passes that reduce each row of a panel: its peak, and sums of terms. Each is written once for
 # both arrangements, and is compiled once for each term and arrangement.
 
-from fastprml._native.exponential cimport decay_factors
-from fastprml._native.tiles cimport fold_lanes
-from fastprml._native.vector cimport (
+from fastprml._native.simd.exponential cimport exp_factors
+from fastprml._native.simd.transposing cimport fold_lanes
+from fastprml._native.simd.vector cimport (
     EPSILON, INF, LANES, NOT_A_NUMBER, SMALLEST_NORMAL, absolute, fma, half_difference, is_nan,
     lane_max, load, mask, maximum, only, prefetch, real, select, splat, store, vec,
 )
@@ -32,7 +32,7 @@ cdef enum Term:
     TARGET_LOGS  # the same, and sum c t log z
 
 
-cdef struct Sums:
+cdef struct RowTerms:
     vec first, second, third
 
 
@@ -43,7 +43,7 @@ cdef inline void record(
     Work* work, int which, int slot, Py_ssize_t line, vec lanes, bint across
 ) noexcept nogil:
     if across:
-        store(work.facts[which] + line * LANES, lanes)
+        store(work.row_stats[which] + line * LANES, lanes)
     else:
         work.unfolded[slot][line] = lanes
 
@@ -53,9 +53,9 @@ cdef void fold(Work* work, int which, int slot) noexcept nogil:
     cdef Py_ssize_t i
     for i from 0 <= i < work.panel.lines by LANES:
         if which >= NEXT_PEAK:
-            store(work.facts[which] + i, fold_lanes(work.unfolded[slot] + i, True))
+            store(work.row_stats[which] + i, fold_lanes(work.unfolded[slot] + i, True))
         else:
-            store(work.facts[which] + i, fold_lanes(work.unfolded[slot] + i, False))
+            store(work.row_stats[which] + i, fold_lanes(work.unfolded[slot] + i, False))
 
 
 cdef inline vec plus_where(mask where, vec total, vec term) noexcept nogil:
@@ -63,15 +63,15 @@ cdef inline vec plus_where(mask where, vec total, vec term) noexcept nogil:
 
 
 cdef void find_peaks(Work* work, Lines lines, int peak) noexcept nogil:
-    cdef real* peaks = work.facts[peak]
+    cdef real* peaks = work.row_stats[peak]
     cdef Py_ssize_t line, i, last = work.panel.length - LANES
     cdef bint across = work.panel.across
     cdef const real* z
     cdef vec a, b, c, d
     for line in range(work.panel.lines):
         if not across:
-            peaks[line] = work.facts[NEXT_PEAK + peak][line]
-            work.facts[NEXT_PEAK + peak][line] = NOT_A_NUMBER
+            peaks[line] = work.row_stats[NEXT_PEAK + peak][line]
+            work.row_stats[NEXT_PEAK + peak][line] = NOT_A_NUMBER
             if peaks[line] == peaks[line] or work.weights[line] == 0:
                 continue
         z = lines.start + line * lines.pitch
@@ -93,14 +93,14 @@ cdef void find_peaks(Work* work, Lines lines, int peak) noexcept nogil:
             peaks[line] = lane_max(a)
 
 
-cdef inline Sums plus_terms(
-    Term term, bint across, const Settings* settings, Line* line, Py_ssize_t i, vec z, Sums sums
+cdef inline RowTerms plus_terms(
+    Term term, bint across, const Settings* settings, Line* line, Py_ssize_t i, vec z, RowTerms sums
 ) noexcept nogil:
     cdef vec x = z - line.peak, fraction, power, e, t, gap
     cdef mask below, valid
     if term <= EXP_DIVERGENCE:
         below = x != 0.0
-        fraction = decay_factors(x, settings.decay, &power)
+        fraction = exp_factors(x, settings.exp_scale, &power)
         e = fraction * power
         sums.second = plus_where(below, sums.second, splat(-1))
         # A divergence rounds as EXP does for the other logits, so that equal rows give exactly 0.
@@ -116,7 +116,7 @@ cdef inline Sums plus_terms(
             t = class_weight(settings, i, across) * settings.spread
             sums.third = sums.third + weighted(t, half_difference(z, line.peak))
         elif term == EXP_MOMENT:
-            sums.third = fma(e, maximum(x, splat(settings.decay.lowest)), sums.third)
+            sums.third = fma(e, maximum(x, splat(settings.exp_scale.lowest)), sums.third)
         elif term == EXP_DIVERGENCE:
             gap = half_difference(load(line.other + i), line.other_peak)
             gap = (half_difference(z, line.peak) - gap) * (2 * settings.sharpness * headroom())
@@ -162,7 +162,7 @@ cdef inline void sum_lines(
     n_sums += EXP_SPREAD <= term <= EXP_DIVERGENCE or term > PROBABILITIES
     cdef Ahead ahead = lines.ahead, other_ahead = work.also_wanted
     cdef size_t wanted, other_wanted
-    cdef Sums zero = Sums(splat(0), splat(0), splat(0)), part, total
+    cdef RowTerms zero = RowTerms(splat(0), splat(0), splat(0)), part, total
     cdef Line line
     cdef const real* z
     cdef const real* next_z
@@ -176,9 +176,9 @@ cdef inline void sum_lines(
         z = lines.start + n * lines.pitch
         line.other = other.start + n * other.pitch
         line.result = result.start + n * result.pitch
-        line.peak = fact(work.facts[peak], n, across)
-        line.other_peak = fact(work.facts[OTHER_PEAK], n, across)
-        line.label = fact(work.facts[LABEL], n, across)
+        line.peak = row_stat(work.row_stats[peak], n, across)
+        line.other_peak = row_stat(work.row_stats[OTHER_PEAK], n, across)
+        line.label = row_stat(work.row_stats[LABEL], n, across)
         wanted = ahead.start + n * ahead.per_line
         other_wanted = other_ahead.start + n * other_ahead.per_line
         last_z = load(z + last)  # before a result in place overwrites part of it
@@ -206,7 +206,9 @@ cdef inline void sum_lines(
             carry(&total.third, &part.third)
             if not exponential:  # a count of ties is exact
                 carry(&total.second, &part.second)
-        total = Sums(total.first + part.first, total.second + part.second, total.third + part.third)
+        total = RowTerms(
+            total.first + part.first, total.second + part.second, total.third + part.third
+        )
         if not across and whole < length:
             part = plus_terms(term, across, &settings, &line, last, last_z, zero)
             total.first = plus_where(fresh, total.first, part.first)
@@ -225,7 +227,7 @@ cdef inline void sum_lines(
         if exponential and lines.upcoming:
             fold(work, NEXT_PEAK + peak, 3)
             for n in range(lines.upcoming, n_lines):
-                work.facts[NEXT_PEAK + peak][n] = NOT_A_NUMBER
+                work.row_stats[NEXT_PEAK + peak][n] = NOT_A_NUMBER
 
 
 cdef inline void sum_either(Term term, Work* work, Lines lines, int peak, int into) noexcept nogil:
@@ -236,7 +238,7 @@ cdef inline void sum_either(Term term, Work* work, Lines lines, int peak, int in
 
 
 cdef void sum_terms(Term term, Work* work, Lines lines, int peak, int into) noexcept nogil:
-    # Sums `term` over each row of `lines`, into the facts from `into` on.
+    # RowTerms `term` over each row of `lines`, into the row_stats from `into` on.
     cdef Py_ssize_t n, label
     if term == EXP:
         sum_either(EXP, work, lines, peak, into)
@@ -262,7 +264,7 @@ cdef void sum_terms(Term term, Work* work, Lines lines, int peak, int into) noex
         sum_lines(PICK, True, work, lines, peak, into)
     else:
         for n in range(work.panel.lines):
-            label = <Py_ssize_t> work.facts[LABEL][n]
-            work.facts[into][n] = 0
+            label = <Py_ssize_t> work.row_stats[LABEL][n]
+            work.row_stats[into][n] = 0
             if 0 <= label < work.panel.length:
-                work.facts[into][n] = lines.start[n * lines.pitch + label]
+                work.row_stats[into][n] = lines.start[n * lines.pitch + label]

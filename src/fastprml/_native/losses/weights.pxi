@@ -2,12 +2,13 @@
 
 from libc.math cimport INFINITY
 
-from fastprml._native.logarithm cimport log_normal, logarithm
-from fastprml._native.losses.wide cimport (
-    WIDE_LANES, narrow, wide, wide_all, wide_load, wide_mask, wide_only, wide_splat, wide_sum,
+from fastprml._native.simd.logarithm cimport log_normal, logarithm
+from fastprml._native.simd.doubles cimport (
+    DOUBLE_LANES, narrow, doubles, doubles_all, doubles_load, doubles_mask, doubles_only,
+    doubles_splat, doubles_sum,
     widen,
 )
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     LANES, SMALLEST_NORMAL, all_lanes, only, prefetch, real, vec,
 )
 
@@ -31,12 +32,12 @@ cdef inline vec log_probability(vec p) noexcept nogil:
     return log_normal(p) if all_lanes(p >= SMALLEST_NORMAL) else logarithm(p)
 
 
-cdef inline wide wide_weighted(wide weight, wide value) noexcept nogil:
-    return wide_only(weight != 0.0, weight * value)
+cdef inline doubles doubles_weighted(doubles weight, doubles value) noexcept nogil:
+    return doubles_only(weight != 0.0, weight * value)
 
 
-cdef inline wide_mask every_lane() noexcept nogil:
-    return wide_splat(0) == 0.0
+cdef inline doubles_mask every_lane() noexcept nogil:
+    return doubles_splat(0) == 0.0
 
 
 cdef void read_doubles(
@@ -62,12 +63,14 @@ cdef void read_weights(
     const Operand* operand, Py_ssize_t start, Py_ssize_t count, double* weights, Totals* totals
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef wide_mask valid = every_lane()
+    cdef doubles_mask valid = every_lane()
     read_doubles(operand, start, count, weights)
     if operand.data:
-        for i from 0 <= i < count by WIDE_LANES:
-            valid = valid & (wide_load(weights + i) >= 0.0) & (wide_load(weights + i) < INFINITY)
-        totals.valid &= wide_all(valid)
+        for i from 0 <= i < count by DOUBLE_LANES:
+            valid = valid & (doubles_load(weights + i) >= 0.0) & (
+                doubles_load(weights + i) < INFINITY
+            )
+        totals.valid &= doubles_all(valid)
 
 
 cdef void check_range(
@@ -75,12 +78,14 @@ cdef void check_range(
     Totals* totals,
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef wide_mask valid = every_lane()
-    cdef wide value
-    for i from 0 <= i < count by WIDE_LANES:
+    cdef doubles_mask valid = every_lane()
+    cdef doubles value
+    for i from 0 <= i < count by DOUBLE_LANES:
         value = widen(values + i)
-        valid = valid & ((value >= lowest) & (value <= highest) | (wide_load(weights + i) == 0.0))
-    totals.valid &= wide_all(valid)
+        valid = valid & (
+            (value >= lowest) & (value <= highest) | (doubles_load(weights + i) == 0.0)
+        )
+    totals.valid &= doubles_all(valid)
 
 
 cdef double weighted_sum(
@@ -88,25 +93,25 @@ cdef double weighted_sum(
 ) noexcept nogil:
     # Without `values`, the sum of the weights.
     cdef Py_ssize_t i
-    cdef wide total = wide_splat(0)
+    cdef doubles total = doubles_splat(0)
     if values:
-        for i from 0 <= i < count by WIDE_LANES:
-            total = total + wide_weighted(wide_load(weights + i), widen(values + i))
+        for i from 0 <= i < count by DOUBLE_LANES:
+            total = total + doubles_weighted(doubles_load(weights + i), widen(values + i))
     else:
-        for i from 0 <= i < count by WIDE_LANES:
-            total = total + wide_load(weights + i)
-    return wide_sum(total)
+        for i from 0 <= i < count by DOUBLE_LANES:
+            total = total + doubles_load(weights + i)
+    return doubles_sum(total)
 
 
 cdef void apply_weights(const double* weights, real* values, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
-    for i from 0 <= i < count by WIDE_LANES:
-        narrow(values + i, wide_weighted(wide_load(weights + i), widen(values + i)))
+    for i from 0 <= i < count by DOUBLE_LANES:
+        narrow(values + i, doubles_weighted(doubles_load(weights + i), widen(values + i)))
 
 
 cdef void scale_weights(
     const double* weights, double scale, Py_ssize_t count, real* factors
 ) noexcept nogil:
     cdef Py_ssize_t i
-    for i from 0 <= i < whole_vectors(count) by WIDE_LANES:
-        narrow(factors + i, wide_load(weights + i) * scale)
+    for i from 0 <= i < whole_vectors(count) by DOUBLE_LANES:
+        narrow(factors + i, doubles_load(weights + i) * scale)

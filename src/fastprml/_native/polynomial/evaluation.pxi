@@ -2,9 +2,9 @@
 
 cimport numpy as cnp
 
-from fastprml._native.polynomial.double_double cimport pair, plus, tidy, wide, widen
+from fastprml._native.simd.double_double cimport pair, plus, renormalize, dd, as_dd
 from fastprml._native.polynomial.products cimport group_dot, horner_step_exactly, next_term
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     LANES, absolute, any_lane, fma, fms, is_nan, lane_sum, load, load_first, select, splat,
     square_root, store, store_first, vec,
 )
@@ -114,8 +114,8 @@ cdef void residuals_at(
     const vec* x, const vec* y, Fields basis, Fields a, int terms, vec* out
 ) noexcept nogil:
     # In double-double, so that residuals as small as the rounding of y keep their digits.
-    cdef wide curve[GROUP]
-    cdef wide coefficient
+    cdef dd curve[GROUP]
+    cdef dd coefficient
     cdef int k, u
     for u in range(GROUP):
         curve[u] = pair(field(a, terms - 1), field(a, 2 * terms - 1))
@@ -123,7 +123,7 @@ cdef void residuals_at(
         coefficient = pair(field(a, k), field(a, terms + k))
         horner_step_exactly(curve, x, field(basis, k), field(basis, terms + k + 1), coefficient)
     for u in range(GROUP):
-        out[u] = -tidy(plus(curve[u], widen(-y[u]))).high
+        out[u] = -renormalize(plus(curve[u], as_dd(-y[u]))).high
 
 
 cdef inline bint cancels(vec x, Fields basis, Fields a, int terms) noexcept nogil:

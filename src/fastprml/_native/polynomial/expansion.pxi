@@ -3,11 +3,11 @@
 cimport cython
 cimport numpy as cnp
 
-from fastprml._native.polynomial.double_double cimport (
-    across_lanes, lanes_of, pair, plus, tidy, times, wide, widen,
+from fastprml._native.simd.double_double cimport (
+    across_lanes, lanes_of, pair, plus, renormalize, times, dd, as_dd,
 )
 from fastprml._native.polynomial.products cimport add_gram, next_term_exactly, triangle
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     LANES, absolute, all_lanes, fma, lane_max, lane_sum, load_first, maximum, splat, store_first,
     vec,
 )
@@ -31,9 +31,9 @@ cdef class Expansion(Scratch):
     """The weighted terms and residuals of some rows. `basis` holds nodes and scales by term."""
 
     cdef Problem problem
-    cdef Tile* tile
+    cdef Batch* tile
     cdef vec* table
-    cdef wide* exact_table
+    cdef dd* exact_table
     cdef vec* mixed
     cdef tuple arrays
 
@@ -46,36 +46,36 @@ cdef class Expansion(Scratch):
         problem.model = model_of(options, tree)
         problem.omit, problem.variable_step = omit, stride(x, 1)
         cdef Py_ssize_t terms = problem.model.terms
-        cdef Py_ssize_t head = vectors_for(sizeof(Tile)) + vectors_for(sizeof(Design))
-        cdef Tile* tile = <Tile*> self.reserve(
+        cdef Py_ssize_t head = vectors_for(sizeof(Batch)) + vectors_for(sizeof(Design))
+        cdef Batch* tile = <Batch*> self.reserve(
             head + 4 * terms + totals_size(terms, False) + table_size(&problem.model)
             + 5 * GROUP * terms
         )
         self.tile, tile.design = tile, <Design*> (tile + 1)
         tile.design.node = <vec*> tile + head
         tile.design.scale = tile.design.node + terms
-        tile.coefficients = <wide*> (tile.design.scale + terms)
+        tile.coefficients = <dd*> (tile.design.scale + terms)
         tile.totals = <vec*> (tile.coefficients + terms)
         self.table = tile.totals + totals_size(terms, False)
         self.mixed = self.table + table_size(&problem.model)
-        self.exact_table = <wide*> (self.mixed + GROUP * terms)
+        self.exact_table = <dd*> (self.mixed + GROUP * terms)
         set_rows(problem, tile, x, y, weights, weighting)
         set_basis(problem, tile, basis, start)
         tile.x.series_step, tile.series, tile.y_scale = 0, 1, splat(y_scale)
         tile.stage = SUMS
 
-    cdef const wide* exact_terms(self, int variable, int order) noexcept nogil:
+    cdef const dd* exact_terms(self, int variable, int order) noexcept nogil:
         # The terms of `table` in double-double, or their derivatives by one variable.
         cdef const Model* model = &self.problem.model
         cdef const Design* design = self.tile.design
         cdef const vec* x = self.table + 2 * GROUP * model.terms
-        cdef wide* terms = self.exact_table
-        cdef wide* lower = terms + GROUP * model.terms  # the derivatives of one order less
+        cdef dd* terms = self.exact_table
+        cdef dd* lower = terms + GROUP * model.terms  # the derivatives of one order less
         cdef int level, k, u, parent
         for level in range(order + 1):
             terms, lower = lower, terms
             for u in range(GROUP):
-                terms[u] = widen(self.table[u] * <double> (level == 0))
+                terms[u] = as_dd(self.table[u] * <double> (level == 0))
             for k in range(1, model.terms):
                 parent = GROUP * parent_of(model, k)
                 next_term_exactly(
@@ -83,9 +83,9 @@ cdef class Expansion(Scratch):
                     design.scale[k], GROUP, terms + GROUP * k,
                 )
                 for u in range(GROUP if level and variable_of(model, k) == variable else 0):
-                    terms[GROUP * k + u] = tidy(plus(
+                    terms[GROUP * k + u] = renormalize(plus(
                         terms[GROUP * k + u],
-                        times(lower[parent + u], widen(design.scale[k] * <double> level)),
+                        times(lower[parent + u], as_dd(design.scale[k] * <double> level)),
                     ))
         return terms
 
@@ -93,9 +93,9 @@ cdef class Expansion(Scratch):
         # Fills `mixed` from `table`. Only the values that cancel are made in double-double.
         cdef Py_ssize_t terms = self.problem.model.terms, used, j, k, u
         cdef vec* largest = self.table + GROUP * terms
-        cdef const wide* exact = NULL
+        cdef const dd* exact = NULL
         cdef vec plain[GROUP]
-        cdef wide total[GROUP]
+        cdef dd total[GROUP]
         cdef vec size, entry
         for j in range(terms):
             largest[j] = splat(0)
@@ -113,7 +113,7 @@ cdef class Expansion(Scratch):
             if not all_lanes(size <= mixer.plain_size):
                 exact = exact if exact else self.exact_terms(variable, order)
                 for u in range(GROUP):
-                    total[u] = widen(splat(0))
+                    total[u] = as_dd(splat(0))
                 for j in range(used):
                     for u in range(GROUP):
                         total[u] = plus(total[u], times(exact[GROUP * j + u], pair(
@@ -136,7 +136,7 @@ cdef class Expansion(Scratch):
 
         Gives the tallies COUNT, LOG_ROOTS and MINUS_LIGHTEST.
         """
-        cdef Tile* tile = self.tile
+        cdef Batch* tile = self.tile
         cdef int count = self.problem.model.terms, k
         cdef Py_ssize_t width = stop - start, done = 0
         cdef double* table = <double*> NULL if terms is None else doubles(terms)
@@ -213,16 +213,16 @@ cdef class Expansion(Scratch):
 
     def exact_sums(self, Py_ssize_t start, Py_ssize_t stop, cnp.ndarray out):
         """Write the residuals' products with each term and themselves, as high and low parts."""
-        cdef Tile* tile = self.tile
+        cdef Batch* tile = self.tile
         cdef Py_ssize_t terms = self.problem.model.terms, k
         cdef double* sums = doubles(out)
-        cdef wide total
+        cdef dd total
         tile.needs_gram = False
         with nogil:
             clear(tile.totals, totals_size(terms, False))
             while start < stop:
                 add_group_exactly(
-                    &self.problem, tile, place_in(tile, start, stop, 0), True, <wide*> self.table,
+                    &self.problem, tile, place_in(tile, start, stop, 0), True, <dd*> self.table,
                     tile.totals,
                 )
                 start += group_rows(0)
@@ -242,7 +242,7 @@ def subtract_rows(
     cdef Py_ssize_t rows = cnp.PyArray_DIM(high, 0), width = cnp.PyArray_DIM(high, 1), i, count
     cdef Py_ssize_t steps = cnp.PyArray_SIZE(factors)
     cdef Scratch scratch = Scratch.__new__(Scratch)
-    cdef wide* column = <wide*> scratch.reserve(2 * rows)
+    cdef dd* column = <dd*> scratch.reserve(2 * rows)
     cdef double* highs = doubles(high)
     cdef const double* lows = <double*> NULL if low is None else doubles(low)
     cdef const double* factor = doubles(factors)
@@ -252,12 +252,12 @@ def subtract_rows(
         while start < stop:
             count = min(stop - start, <Py_ssize_t> LANES)
             for i in range(rows):
-                column[i] = widen(load_first(highs + i * width + start, count, splat(0)))
+                column[i] = as_dd(load_first(highs + i * width + start, count, splat(0)))
                 if lows:
                     column[i].low = load_first(lows + i * width + start, count, splat(0))
             for i in range(steps):
-                column[target[i]] = tidy(
-                    plus(column[target[i]], times(column[source[i]], widen(splat(-factor[i]))))
+                column[target[i]] = renormalize(
+                    plus(column[target[i]], times(column[source[i]], as_dd(splat(-factor[i]))))
                 )
             for i in range(rows):
                 store_first(highs + i * width + start, count, column[i].high)

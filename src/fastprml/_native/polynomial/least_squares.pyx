@@ -7,14 +7,14 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport sqrt
 
-from fastprml._native.polynomial.double_double cimport lanes_of, pair, wide, widen
+from fastprml._native.simd.double_double cimport lanes_of, pair, dd, as_dd
 from fastprml._native.polynomial.products cimport triangle
-from fastprml._native.vector cimport LANES, load_first, splat, vec
+from fastprml._native.simd.vector cimport LANES, load_first, splat, vec
 
 cnp.import_array()
 
-include "../nogil.pxi"
-include "../decoding.pxi"
+include "../run/nogil.pxi"
+include "../tiles/decoding.pxi"
 include "reading.pxi"
 include "state.pxi"
 include "nodes.pxi"
@@ -69,11 +69,11 @@ cdef class Results:
 
 
 @cython.final
-cdef class Panel(Scratch):
+cdef class Bundle(Scratch):
     """The tiles that are being fitted together."""
 
-    cdef Tile* tiles
-    cdef Tile* waiting[WIDEST_PANEL]  # those whose pass comes next
+    cdef Batch* tiles
+    cdef Batch* waiting[WIDEST_PANEL]  # those whose pass comes next
     cdef vec* memory
     cdef int count, waiters
 
@@ -91,7 +91,7 @@ cdef class Panel(Scratch):
 
 
 cdef void scan(
-    const Problem* problem, Tile** tiles, int count, Py_ssize_t start, Py_ssize_t stop, vec* memory
+    const Problem* problem, Batch** tiles, int count, Py_ssize_t start, Py_ssize_t stop, vec* memory
 ) noexcept nogil:
     cdef int i
     if tiles[0].stage == SEARCH:
@@ -117,7 +117,7 @@ cdef class Solver(Results):
     cdef Source x_source, y_source, weight_source
     cdef Solver pilot
     cdef tuple variables  # of several: the tree, the bases, and the step from x to the next
-    cdef Panel panel
+    cdef Bundle panel
     cdef Py_ssize_t line, tiles_in_line, tiles  # a line is the series along the last axis
     cdef int tiles_in_panel, tolerated
     cdef Py_ssize_t pass_vectors
@@ -178,15 +178,15 @@ cdef class Solver(Results):
         elif self.line > 1 and self.problem.rows <= 1024:  # the same place in the next tile
             source.ahead = LANES * source.series_step
 
-    cdef Panel new_panel(self, Py_ssize_t size, Py_ssize_t spare):
+    cdef Bundle new_panel(self, Py_ssize_t size, Py_ssize_t spare):
         # With `spare` vectors of memory, and after them `size` for each tile to point to.
-        cdef Panel panel = Panel.__new__(Panel)
+        cdef Bundle panel = Bundle.__new__(Bundle)
         cdef Py_ssize_t count = self.tiles_in_panel
-        panel.tiles = <Tile*> panel.reserve(count * (vectors_for(sizeof(Tile)) + size) + spare)
+        panel.tiles = <Batch*> panel.reserve(count * (vectors_for(sizeof(Batch)) + size) + spare)
         panel.memory = <vec*> (panel.tiles + count)
         return panel
 
-    cdef void locate(self, Tile* tile, Py_ssize_t number) noexcept nogil:
+    cdef void locate(self, Batch* tile, Py_ssize_t number) noexcept nogil:
         cdef Py_ssize_t line = number // self.tiles_in_line, index
         cdef int axis
         cdef Py_ssize_t offset = number % self.tiles_in_line * LANES
@@ -205,7 +205,7 @@ cdef class Solver(Results):
         if tile.series == 1:
             tile.x.series_step = tile.y.series_step = tile.weights.series_step = 0
 
-    cdef void start_panel(self, Panel panel, Py_ssize_t number) noexcept nogil:
+    cdef void start_panel(self, Bundle panel, Py_ssize_t number) noexcept nogil:
         cdef const Problem* problem = &self.problem
         cdef Py_ssize_t first = number * self.tiles_in_panel, i
         cdef vec* memory = panel.memory + self.pass_vectors
@@ -215,9 +215,9 @@ cdef class Solver(Results):
             lay_out(problem, panel.tiles + i, memory + i * tile_size(problem))
             begin(problem, panel.tiles + i, panel.memory)
 
-    cdef Py_ssize_t finish_panel(self, Panel panel) noexcept nogil:
+    cdef Py_ssize_t finish_panel(self, Bundle panel) noexcept nogil:
         # 0, or 8 times the number of the first series that failed, plus the reason.
-        cdef Tile* tile
+        cdef Batch* tile
         cdef Py_ssize_t report = 0
         cdef int lane, i
         for i in range(panel.count):
@@ -231,7 +231,7 @@ cdef class Solver(Results):
         return report
 
     cdef Py_ssize_t solve_panels(
-        self, Panel panel, Py_ssize_t start, Py_ssize_t stop
+        self, Bundle panel, Py_ssize_t start, Py_ssize_t stop
     ) noexcept nogil:
         cdef const Problem* problem = &self.problem
         cdef Py_ssize_t number, i, report = 0
@@ -247,7 +247,7 @@ cdef class Solver(Results):
         return report
 
     def solve(self, Py_ssize_t start, Py_ssize_t stop):
-        cdef Panel panel = self.new_panel(tile_size(&self.problem), self.pass_vectors)
+        cdef Bundle panel = self.new_panel(tile_size(&self.problem), self.pass_vectors)
         cdef Py_ssize_t report
         self.panel = panel
         with nogil:
@@ -263,7 +263,7 @@ cdef class Solver(Results):
     def scan(self, Py_ssize_t start, Py_ssize_t stop):
         cdef const Problem* problem = &self.problem
         cdef Py_ssize_t size = totals_size(problem.model.terms, not problem.shared), i
-        cdef Panel part = self.new_panel(size, 0)
+        cdef Bundle part = self.new_panel(size, 0)
         cdef Scratch scratch = Scratch.__new__(Scratch)
         cdef vec* memory = scratch.reserve(self.pass_vectors)
         part.count = self.panel.waiters
@@ -275,9 +275,9 @@ cdef class Solver(Results):
             scan(problem, part.waiting, part.count, start, stop, memory)
         return part
 
-    def absorb(self, Panel part):
+    def absorb(self, Bundle part):
         cdef int terms = self.problem.model.terms, i
-        cdef Tile* tile
+        cdef Batch* tile
         cdef Shortlist shortlist
         for i in range(part.count):
             tile = self.panel.waiting[i]

@@ -2,7 +2,7 @@
 # than the arithmetic. It runs at about the speed of memory.
 
 from fastprml._native.polynomial.products cimport pick, triangle
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     LANES, all_lanes, fma, fms, fnma, load, load_first, maximum, minimum, prefetch, select, splat,
     vec,
 )
@@ -53,7 +53,7 @@ cdef inline Line read_line(const Source* source, Place place, vec* spare) noexce
 
 
 cdef void read_weighted(
-    const Problem* problem, const Tile* tile, Place place, vec* x, vec* root, vec* tallies
+    const Problem* problem, const Batch* tile, Place place, vec* x, vec* root, vec* tallies
 ) noexcept nogil:
     cdef vec y[GROUP]
     cdef vec xs[GROUP]
@@ -125,7 +125,7 @@ cdef inline void add_vector(
 
 
 cdef inline void add_stretch(
-    const Tile* tile, int terms, bint gram, bint fresh, Place place, Line x, const vec* root,
+    const Batch* tile, int terms, bint gram, bint fresh, Place place, Line x, const vec* root,
     Line y, vec* table, vec* partial,
 ) noexcept nogil:
     cdef Registers held
@@ -180,14 +180,14 @@ cdef inline void add_stretch(
         partial[<int> MINUS_LOWEST], partial[<int> HIGHEST] = -held.lowest, held.highest
 
 
-cdef inline void stream_terms(const Problem* problem, Run run, int terms) noexcept nogil:
+cdef inline void stream_terms(const Problem* problem, Stretch run, int terms) noexcept nogil:
     cdef vec xs[STRETCH]
     cdef vec ys[STRETCH]
     cdef vec roots[STRETCH]
     cdef vec table[STRETCH * FEW_TERMS]
     cdef bint across = run.first_lane == ACROSS, fresh
     cdef bint weighted = problem.omit or problem.weighting != UNWEIGHTED
-    cdef const Tile* tile
+    cdef const Batch* tile
     cdef const vec* root = NULL
     cdef vec* partial
     cdef Line x, y
@@ -216,7 +216,7 @@ cdef inline void stream_terms(const Problem* problem, Run run, int terms) noexce
         run.start = stop
 
 
-cdef void stream(const Problem* problem, Run run) noexcept nogil:
+cdef void stream(const Problem* problem, Stretch run) noexcept nogil:
     if problem.model.terms == 2:
         stream_terms(problem, run, 2)
     elif problem.model.terms == 3:

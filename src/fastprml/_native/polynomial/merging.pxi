@@ -6,11 +6,11 @@
 
 from libc.math cimport fabs, log, sqrt
 
-from fastprml._native.polynomial.double_double cimport (
-    exact_product, lanes_of, plus, tidy, wide, widen,
+from fastprml._native.simd.double_double cimport (
+    exact_product, lanes_of, plus, renormalize, dd, as_dd,
 )
 from fastprml._native.polynomial.products cimport triangle
-from fastprml._native.vector cimport INF, LANES, splat, vec
+from fastprml._native.simd.vector cimport INF, LANES, splat, vec
 
 cdef struct Part:
     int terms
@@ -100,7 +100,7 @@ cdef double offer_nodes(
     return sqrt(total)
 
 
-cdef void add_part(const Part* part, int terms, Tile* tile, double* work) noexcept nogil:
+cdef void add_part(const Part* part, int terms, Batch* tile, double* work) noexcept nogil:
     # Adds the sums that a pass over the part's rows would.
     cdef const Design* design = tile.design
     cdef Py_ssize_t side = terms + 1, i, j, k
@@ -108,7 +108,7 @@ cdef void add_part(const Part* part, int terms, Tile* tile, double* work) noexce
     cdef const double* a = lanes_of(&tile.coefficients.high)
     cdef double level = part.solution[<int> SOLUTION_SCALARS + part.terms] * y_scale - a[0]
     cdef double* row = work + part.terms * side
-    cdef wide* total
+    cdef dd* total
     for i in range(part.terms):
         terms_at(
             part.design[<int> DESIGN_SCALARS + i], lanes_of(design.node), lanes_of(design.scale),
@@ -128,10 +128,10 @@ cdef void add_part(const Part* part, int terms, Tile* tile, double* work) noexce
         for j in range(side):
             for k in range(j + 1):
                 total = sums_in(tile.totals) + sum_index(terms, j, k)
-                total[0] = tidy(plus(total[0], exact_product(splat(row[j]), splat(row[k]))))
+                total[0] = renormalize(plus(total[0], exact_product(splat(row[j]), splat(row[k]))))
 
 
-cdef void add_tallies(const Part* part, Tile* tile) noexcept nogil:
+cdef void add_tallies(const Part* part, Batch* tile) noexcept nogil:
     cdef vec tallies[TALLIES]
     cdef double ratio = lanes_of(
         tile.design.scale
@@ -154,7 +154,7 @@ def merge(tuple fits, tuple options, bint lower_degree):
     """
     cdef Lone lone = Lone(options)
     cdef Model* model = &lone.problem.model
-    cdef Tile* tile = lone.tile
+    cdef Batch* tile = lone.tile
     cdef Part parts[2]
     cdef int count = min(len(fits), 2), most = model.terms, i, k, rounds
     for i in range(count):
@@ -162,14 +162,14 @@ def merge(tuple fits, tuple options, bint lower_degree):
         parts[i].design, parts[i].solution = doubles(design), doubles(solution)
         most = max(most, parts[i].terms)
     cdef Scratch scratch = Scratch.__new__(Scratch)
-    cdef Py_ssize_t room = (most + 2) * (most + 2)
-    cdef vec* table = scratch.reserve(GROUP * most + 3 * room // LANES + 1)
+    cdef Py_ssize_t space = (most + 2) * (most + 2)
+    cdef vec* table = scratch.reserve(GROUP * most + 3 * space // LANES + 1)
     cdef double* work = lanes_of(table + GROUP * most)
     cdef Shortlist shortlist = shortlist_in(lone.memory, model.terms)
     cdef double size = 0, growth = 0, level
     tile.stage = EXACT_SUMS
     for i in range(count):
-        parts[i].mixer = work + (i + 1) * room
+        parts[i].mixer = work + (i + 1) * space
         parts[i].values = parts[i].mixer + most * most
         unpack(parts + i, work)
         growth += offer_nodes(parts + i, &shortlist, work, table)
@@ -184,7 +184,7 @@ def merge(tuple fits, tuple options, bint lower_degree):
         size = max(size, parts[i].solution[0] * lanes_of(tile.design.scale)[0])
     tile.y_scale, tile.start, tile.series, tile.searched = normalizer(splat(size), 1), 0, 1, True
     for k in range(model.terms):
-        tile.coefficients[k] = widen(splat(0))
+        tile.coefficients[k] = as_dd(splat(0))
     if not model.first:
         level = parts[0].solution[<int> SOLUTION_SCALARS + parts[0].terms]
         tile.coefficients.high = tile.y_scale * level
@@ -196,9 +196,9 @@ def merge(tuple fits, tuple options, bint lower_degree):
             add_tallies(parts + i, tile)
             add_part(parts + i, model.terms, tile, work)
         if not rounds:
-            accept_design(&lone.problem, tile, <wide*> lone.memory)
+            accept_design(&lone.problem, tile, <dd*> lone.memory)
         tile.failure, tile.passes = tile.design.failure, rounds + 1
-        step(model, tile, <wide*> lone.memory)
+        step(model, tile, <dd*> lone.memory)
     cdef Results results = Results()
     results.allocate(model.terms, 1, None, True)
     write_design(model, tile, &results.records)

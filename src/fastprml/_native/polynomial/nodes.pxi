@@ -4,9 +4,9 @@
 # of the Vandermonde matrix with partial pivoting, so the terms stay far from parallel whatever the
 # spread of x and of the weights.
 
-from fastprml._native.polynomial.double_double cimport lanes_of, wide, widen
+from fastprml._native.simd.double_double cimport lanes_of, dd, as_dd
 from fastprml._native.polynomial.products cimport pick
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     INF, LANES, SMALLEST_NORMAL, absolute, fma, from_bits, load_first, mask, maximum, minimum,
     only, select, splat, to_bits, vec,
 )
@@ -141,14 +141,14 @@ cdef void keep_winners(Shortlist* shortlist, vec* kept) noexcept nogil:
 
 
 cdef void offer_rows(
-    const Problem* problem, const Tile* tile, Py_ssize_t start, Py_ssize_t stop,
+    const Problem* problem, const Batch* tile, Py_ssize_t start, Py_ssize_t stop,
     Py_ssize_t spacing, int lane, Shortlist* shortlist,
 ) noexcept nogil:
     # Offers rows start * spacing, (start + 1) * spacing, and so on.
     cdef vec x[GROUP]
     cdef vec y[GROUP]
     cdef vec root[GROUP]
-    cdef Tile spaced = tile[0]
+    cdef Batch spaced = tile[0]
     cdef Place place
     cdef int u
     spaced.x.ahead = spaced.y.ahead = spaced.weights.ahead = 0
@@ -168,7 +168,7 @@ cdef void offer_rows(
 
 
 cdef bint offer_sample(
-    const Problem* problem, const Tile* tile, Shortlist* shortlist
+    const Problem* problem, const Batch* tile, Shortlist* shortlist
 ) noexcept nogil:
     # Evenly spaced rows are nearly always enough, and cost no pass. True if they are all the rows.
     cdef Py_ssize_t rows = problem.rows, terms = problem.model.terms
@@ -181,7 +181,7 @@ cdef bint offer_sample(
 
 
 cdef void search(
-    const Problem* problem, const Tile* tile, Py_ssize_t start, Py_ssize_t stop, vec* memory,
+    const Problem* problem, const Batch* tile, Py_ssize_t start, Py_ssize_t stop, vec* memory,
     vec* kept,
 ) noexcept nogil:
     # A tournament among all the rows from `start` to `stop`.
@@ -231,7 +231,7 @@ cdef void adopt_bases(const Problem* problem, Design* design) noexcept nogil:
             design.node[k - 1], design.scale[k] = splat(basis[0]), splat(basis[size + 1])
 
 
-cdef inline vec y_at_node(const Problem* problem, const Tile* tile, int k) noexcept nogil:
+cdef inline vec y_at_node(const Problem* problem, const Batch* tile, int k) noexcept nogil:
     cdef const Source* y = &tile.y
     cdef const double* rows = lanes_of(tile.design.node_row + k)
     cdef vec values = splat(0)
@@ -250,16 +250,16 @@ cdef inline vec y_at_node(const Problem* problem, const Tile* tile, int k) noexc
     return pick(&values, 0 if tile.series == 1 else ACROSS)
 
 
-cdef void interpolate(const Problem* problem, Tile* tile) noexcept nogil:
+cdef void interpolate(const Problem* problem, Batch* tile) noexcept nogil:
     # Starts from the curve through the nodes. The first pass then sums residuals that are about as
     # small as the noise, so that neither an offset nor a strong signal cancels in the sums.
     cdef const Design* design = tile.design
-    cdef wide* a = tile.coefficients
+    cdef dd* a = tile.coefficients
     cdef int terms = problem.model.terms, k, j
     cdef vec size = splat(0), left, term
     cdef bint level_only = problem.model.ridge_root > 0 or problem.model.tree != NULL
     for k in range(terms):
-        a[k] = widen(y_at_node(problem, tile, k) if problem.rows else splat(0))
+        a[k] = as_dd(y_at_node(problem, tile, k) if problem.rows else splat(0))
     for k in range(terms):
         left = a[k].high
         a[k].high = select((design.node_root[k] > 0.0) & (absolute(left) < INF), left, splat(0))

@@ -3,10 +3,10 @@
 # The table has 8 vectors for each term: the term's values times the root of each row's weight.
 # Gram matrices are packed by rows of the lower triangle.
 
-from fastprml._native.polynomial.double_double cimport (
-    exact_sum, lanes_of, negated, plus, scaled, tidy, times, wide,
+from fastprml._native.simd.double_double cimport (
+    exact_sum, lanes_of, negated, plus, scaled, renormalize, times, dd,
 )
-from fastprml._native.vector cimport fma, fms, fnma, splat, vec
+from fastprml._native.simd.vector cimport fma, fms, fnma, splat, vec
 
 
 cdef inline Py_ssize_t triangle(Py_ssize_t side) noexcept nogil:
@@ -62,12 +62,12 @@ cdef inline void subtract_term(vec* residual, vec coefficient, const vec* term) 
 
 # The same in double-double, over the first `used` vectors of the group.
 
-cdef inline wide exact_factor(vec x, vec node, vec scale) noexcept nogil:
+cdef inline dd exact_factor(vec x, vec node, vec scale) noexcept nogil:
     return scaled(exact_sum(x, -node), scale)
 
 
 cdef inline void next_term_exactly(
-    const wide* parent, const vec* x, vec node, vec scale, int used, wide* term
+    const dd* parent, const vec* x, vec node, vec scale, int used, dd* term
 ) noexcept nogil:
     cdef int u
     for u in range(used):
@@ -75,7 +75,7 @@ cdef inline void next_term_exactly(
 
 
 cdef inline void horner_step_exactly(
-    wide* curve, const vec* x, vec node, vec scale, wide coefficient
+    dd* curve, const vec* x, vec node, vec scale, dd coefficient
 ) noexcept nogil:
     cdef int u
     for u in range(8):
@@ -83,21 +83,21 @@ cdef inline void horner_step_exactly(
 
 
 cdef inline void subtract_term_exactly(
-    wide* residual, wide coefficient, const wide* term, int used
+    dd* residual, dd coefficient, const dd* term, int used
 ) noexcept nogil:
-    cdef wide opposite = negated(coefficient)
+    cdef dd opposite = negated(coefficient)
     cdef int u
     for u in range(used):
         residual[u] = plus(residual[u], times(opposite, term[u]))
 
 
 cdef inline void add_products_exactly(
-    const wide* values, const wide* table, Py_ssize_t terms, int used, wide* sums
+    const dd* values, const dd* table, Py_ssize_t terms, int used, dd* sums
 ) noexcept nogil:
-    cdef wide total
+    cdef dd total
     cdef Py_ssize_t k, u
     for k in range(terms):
         total = sums[k]
         for u in range(used):
             total = plus(total, times(values[u], table[8 * k + u]))
-        sums[k] = tidy(total)
+        sums[k] = renormalize(total)

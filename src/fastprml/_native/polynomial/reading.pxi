@@ -4,8 +4,8 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport INT64_MIN, int64_t, uint64_t, uintptr_t
 
-from fastprml._native.polynomial.double_double cimport lanes_of
-from fastprml._native.vector cimport (
+from fastprml._native.simd.double_double cimport lanes_of
+from fastprml._native.simd.vector cimport (
     INF, LANES, NOT_A_NUMBER, is_nan, load, load_first, load_floats, mask, prefetch, select,
     splat, square_root, vec,
 )

@@ -1,10 +1,10 @@
 # The small solve, in double-double, and the estimates of error that decide whether it is final.
 
-from fastprml._native.polynomial.double_double cimport (
-    dot, either, exact_sum, inverse_root, negated, plus, scaled, tidy, times, wide, widen,
+from fastprml._native.simd.double_double cimport (
+    dot, either, exact_sum, inverse_root, negated, plus, scaled, renormalize, times, dd, as_dd,
 )
 from fastprml._native.polynomial.products cimport triangle
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     absolute, fma, mask, maximum, minimum, select, splat, square_root, vec,
 )
 
@@ -27,45 +27,45 @@ cdef double STIFF_ROOTS = 1e3  # a wider spread of the weights' roots can hide e
 
 cdef void expand_in_powers(const Model* model, Design* design) noexcept nogil:
     cdef int terms = model.terms, j, k, parent, lower
-    cdef wide* c = design.to_powers
-    cdef wide constant, slope, entry
-    c[0] = widen(splat(1))
+    cdef dd* c = design.to_powers
+    cdef dd constant, slope, entry
+    c[0] = as_dd(splat(1))
     for k in range(1, terms):
         constant = scaled(exact_sum(splat(model.zero), -design.node[k - 1]), design.scale[k])
-        slope = widen(design.scale[k] * model.unit)
+        slope = as_dd(design.scale[k] * model.unit)
         parent = parent_of(model, k)
         for j in range(k + 1):
-            entry = times(c[j * terms + parent], constant) if j <= parent else widen(splat(0))
+            entry = times(c[j * terms + parent], constant) if j <= parent else as_dd(splat(0))
             lower = lower_of(model, j, variable_of(model, k))
             if 0 <= lower <= parent:
                 entry = plus(entry, times(c[lower * terms + parent], slope))
-            c[j * terms + k] = tidy(entry)
+            c[j * terms + k] = renormalize(entry)
 
 
-cdef inline wide ridge_of(const Model* model, const Design* design, wide value) noexcept nogil:
+cdef inline dd ridge_of(const Model* model, const Design* design, dd value) noexcept nogil:
     # In two steps, since the normalised ridge itself may be out of range.
-    cdef wide root = widen(design.scale[0] * model.ridge_root)
+    cdef dd root = as_dd(design.scale[0] * model.ridge_root)
     return times(times(value, root), root)
 
 
-cdef inline wide to_power(
-    const Model* model, const Design* design, int j, const wide* a, Py_ssize_t step, int count
+cdef inline dd to_power(
+    const Model* model, const Design* design, int j, const dd* a, Py_ssize_t step, int count
 ) noexcept nogil:
     # The coefficient of x^j in the first `count` terms.
     return dot(design.to_powers + j * (model.terms + 1), 1, a + j * step, step, count - j)
 
 
 cdef void factorize(
-    const Model* model, Design* design, const vec* totals, wide* work
+    const Model* model, Design* design, const vec* totals, dd* work
 ) noexcept nogil:
     # Orthonormalises the terms one by one, which gives the inverse of the Cholesky factor.
     cdef int terms = model.terms, first = model.first, low = model.first_penalized, i, j, k
-    cdef const wide* packed = sums_in(totals) + terms + 1
-    cdef wide* f = design.whitener
-    cdef wide* column = work
-    cdef wide* overlap = work + terms
+    cdef const dd* packed = sums_in(totals) + terms + 1
+    cdef dd* f = design.whitener
+    cdef dd* column = work
+    cdef dd* overlap = work + terms
     cdef vec* diagonal = <vec*> (work + 2 * terms)
-    cdef wide entry, inverse
+    cdef dd entry, inverse
     cdef vec spread
     for i in range(TALLIES):
         design.tallies[i] = totals[i]
@@ -75,18 +75,20 @@ cdef void factorize(
             entry = packed[triangle(k) + j]
             design.gram[j * terms + k] = design.gram[k * terms + j] = entry
             if model.ridge_root:
-                entry = tidy(plus(entry, ridge_of(model, design, dot(
+                entry = renormalize(plus(entry, ridge_of(model, design, dot(
                     design.to_powers + low * terms + j, terms,
                     design.to_powers + low * terms + k, terms, j + 1 - low,
                 ))))
             column[j] = entry
-            f[j * terms + k] = widen(splat(0))
+            f[j * terms + k] = as_dd(splat(0))
         design.norm[k], diagonal[k] = square_root(packed[triangle(k) + k].high), column[k].high
         if k < first:
             continue
         for j in range(k):
             overlap[j] = dot(f + j, terms, column, 1, j + 1)
-        inverse = inverse_root(tidy(plus(column[k], negated(dot(overlap, 1, overlap, 1, k)))))
+        inverse = inverse_root(
+            renormalize(plus(column[k], negated(dot(overlap, 1, overlap, 1, k))))
+        )
         for i in range(k):
             f[i * terms + k] = negated(
                 times(dot(f + i * terms + i, 1, overlap + i, 1, k - i), inverse)
@@ -100,14 +102,14 @@ cdef void factorize(
         design.condition = fma(spread, design.gram[j * terms + j].high, design.condition)
         design.solve_condition = fma(spread, diagonal[j], design.solve_condition)
     # The effective number of parameters is tr(inverse * Gram) = terms - tr(inverse * penalty).
-    entry = widen(splat(0))
+    entry = as_dd(splat(0))
     for k in range(terms if model.ridge_root else 0):
         for j in range(low, k + 1):
             inverse = to_power(model, design, j, f + k, terms, k + 1)
             entry = plus(entry, times(ridge_of(model, design, inverse), inverse))
     design.freedom = maximum(
-        tidy(
-            plus(widen(design.tallies[<int> COUNT] - <double> (terms - first)), entry)
+        renormalize(
+            plus(as_dd(design.tallies[<int> COUNT] - <double> (terms - first)), entry)
         ).high, splat(0)
     )
 
@@ -131,16 +133,16 @@ cdef inline vec probe(vec lowest, vec highest, int number) noexcept nogil:
     return lowest * (1 - shares[number]) + highest * shares[number]
 
 
-cdef Errors step(const Model* model, Tile* tile, wide* work) noexcept nogil:
+cdef Errors step(const Model* model, Batch* tile, dd* work) noexcept nogil:
     # Newton's step from the coefficients that the last pass took residuals of.
     cdef const Design* design = tile.design
     cdef int terms = model.terms, low = model.first_penalized, j, k
-    cdef wide* a = tile.coefficients
-    cdef const wide* gradient = sums_in(tile.totals)
-    cdef wide* descent = work
-    cdef wide* spare = work + terms
-    cdef wide* change = work + 2 * terms
-    cdef wide residual_sum = gradient[terms]
+    cdef dd* a = tile.coefficients
+    cdef const dd* gradient = sums_in(tile.totals)
+    cdef dd* descent = work
+    cdef dd* spare = work + terms
+    cdef dd* change = work + 2 * terms
+    cdef dd residual_sum = gradient[terms]
     cdef vec residual_norm = square_root(residual_sum.high), fitted = splat(0), moved = splat(0)
     cdef mask usable = design.failure == <double> SOLVED
     cdef double roundoff = ROUNDOFF * ROUNDOFF if tile.stage == EXACT_SUMS else ROUNDOFF
@@ -154,27 +156,27 @@ cdef Errors step(const Model* model, Tile* tile, wide* work) noexcept nogil:
         for j in range(low, terms):
             spare[j] = ridge_of(model, design, to_power(model, design, j, a, 1, terms))
         for k in range(low, terms):
-            descent[k] = tidy(plus(descent[k], negated(
+            descent[k] = renormalize(plus(descent[k], negated(
                 dot(design.to_powers + low * terms + k, terms, spare + low, 1, k + 1 - low)
             )))
     for k in range(terms):
         spare[k] = dot(design.whitener + k, terms, descent, 1, k + 1)
     for k in range(terms):
         change[k] = dot(design.whitener + k * (terms + 1), 1, spare + k, 1, terms - k)
-        change[k] = either(usable, change[k], widen(splat(0)))
+        change[k] = either(usable, change[k], as_dd(splat(0)))
         moved = fma(absolute(change[k].high), design.norm[k], moved)
         if k:  # the level is taken from y before anything is rounded
             fitted = fma(absolute(a[k].high), design.norm[k], fitted)
-        a[k] = tidy(plus(a[k], change[k]))
+        a[k] = renormalize(plus(a[k], change[k]))
     for k in range(terms):  # the gradient that remains: 0 without ridge
-        descent[k] = widen(splat(0))
+        descent[k] = as_dd(splat(0))
         if model.ridge_root:
-            descent[k] = tidy(
+            descent[k] = renormalize(
                 plus(gradient[k], negated(dot(design.gram + k * terms, 1, change, 1, terms)))
             )
         residual_sum = plus(residual_sum, negated(times(change[k], plus(gradient[k], descent[k]))))
-    tile.residual_sum = maximum(tidy(residual_sum).high, splat(0))
-    tile.explained_sum = tidy(plus(tile.total_sum, negated(residual_sum))).high
+    tile.residual_sum = maximum(renormalize(residual_sum).high, splat(0))
+    tile.explained_sum = renormalize(plus(tile.total_sum, negated(residual_sum))).high
     errors.step_size = moved + (splat(0) if tile.stage == EXACT_SUMS else residual_norm)
     errors.from_sums = square_root(design.condition) * fma(
         moved, splat(design.roundoff), residual_norm * roundoff
@@ -185,16 +187,16 @@ cdef Errors step(const Model* model, Tile* tile, wide* work) noexcept nogil:
     return errors
 
 
-cdef inline wide total_sum(const Model* model, const Tile* tile, wide* centred) noexcept nogil:
+cdef inline dd total_sum(const Model* model, const Batch* tile, dd* centred) noexcept nogil:
     # Of the squares of y, about its mean where there is an intercept.
-    cdef const wide* gradient = sums_in(tile.totals)
-    cdef const wide* gram = tile.design.gram
+    cdef const dd* gradient = sums_in(tile.totals)
+    cdef const dd* gram = tile.design.gram
     cdef int terms = model.terms, k
-    cdef wide total = gradient[terms]
+    cdef dd total = gradient[terms]
     for k in range(terms):
         centred[k] = tile.coefficients[k]
     if not model.first:  # the total is least at the mean, so float64 is enough for it
-        centred[0] = widen(
+        centred[0] = as_dd(
             -(gradient[0].high + dot(gram + 1, 1, centred + 1, 1, terms - 1).high) / gram[0].high
         )
     for k in range(terms):
@@ -202,11 +204,11 @@ cdef inline wide total_sum(const Model* model, const Tile* tile, wide* centred) 
             scaled(plus(gradient[k], dot(gram + k * terms, 1, centred, 1, k)), splat(2)),
             times(gram[k * terms + k], centred[k]),
         )))
-    return tidy(total)
+    return renormalize(total)
 
 
 cdef inline mask within_tolerance(
-    const Problem* problem, Tile* tile, Errors errors, bint after_repeat
+    const Problem* problem, Batch* tile, Errors errors, bint after_repeat
 ) noexcept nogil:
     # Coefficients to 1e-9 of their standard errors and the residual sum to 1e-11, each with a
     # factor of 2 in hand over estimates that assume every rounding error has the same sign.
@@ -237,7 +239,7 @@ cdef inline mask within_tolerance(
     return within
 
 
-cdef inline mask fits_exactly(const Tile* tile, Errors errors) noexcept nogil:
+cdef inline mask fits_exactly(const Batch* tile, Errors errors) noexcept nogil:
     # Whether the residuals vanish, far below the rounding of y itself.
     cdef vec doubt = errors.step_size * square_root(splat(tile.design.roundoff))
     return square_root(tile.residual_sum) + doubt + errors.from_sums <= errors.data_size * 1e-27

@@ -1,8 +1,8 @@
 # The course of a fit: which pass comes next, and what is written when none does.
 
-from fastprml._native.polynomial.double_double cimport lanes_of, scaled, wide
+from fastprml._native.simd.double_double cimport lanes_of, scaled, dd
 from fastprml._native.polynomial.products cimport triangle
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     INF, NOT_A_NUMBER, SMALLEST_NORMAL, absolute, all_lanes, any_lane, mask, maximum, minimum,
     select, splat, square_root, store_first, vec,
 )
@@ -25,14 +25,14 @@ cdef inline vec fail(vec failure, mask where, Failure reason) noexcept nogil:
     return select(where & (failure == <double> SOLVED), splat(<double> reason), failure)
 
 
-cdef void restart(const Problem* problem, Tile* tile) noexcept nogil:
+cdef void restart(const Problem* problem, Batch* tile) noexcept nogil:
     interpolate(problem, tile)
     tile.stage = EXACT_SUMS if problem.exact else SUMS
     tile.needs_gram = not problem.shared
     tile.passes = tile.rescalings = 0
 
 
-cdef void begin(const Problem* problem, Tile* tile, vec* memory) noexcept nogil:
+cdef void begin(const Problem* problem, Batch* tile, vec* memory) noexcept nogil:
     cdef Shortlist shortlist = shortlist_in(memory, problem.model.terms)
     if problem.bases and not problem.shared:
         tile.searched = True
@@ -43,7 +43,7 @@ cdef void begin(const Problem* problem, Tile* tile, vec* memory) noexcept nogil:
     restart(problem, tile)
 
 
-cdef vec reach_of(const Model* model, const Design* design, wide* work) noexcept nogil:
+cdef vec reach_of(const Model* model, const Design* design, dd* work) noexcept nogil:
     # No row's leverage is over 1, which bounds the spread at the lightest.
     cdef vec bound = splat(-1) / design.tallies[<int> MINUS_LIGHTEST], reach = splat(0), x
     cdef int i
@@ -55,7 +55,7 @@ cdef vec reach_of(const Model* model, const Design* design, wide* work) noexcept
     return minimum(reach, bound)
 
 
-cdef bint accept_design(const Problem* problem, Tile* tile, wide* work) noexcept nogil:
+cdef bint accept_design(const Problem* problem, Batch* tile, dd* work) noexcept nogil:
     # Factorises the Gram matrix. If a better one can be had, sets the stage that gets it.
     cdef const Model* model = &problem.model
     cdef Design* design = tile.design
@@ -101,7 +101,7 @@ cdef bint accept_design(const Problem* problem, Tile* tile, wide* work) noexcept
     return True
 
 
-cdef void advance(const Problem* problem, Tile* tile, vec* memory) noexcept nogil:
+cdef void advance(const Problem* problem, Batch* tile, vec* memory) noexcept nogil:
     # Takes in the totals of the pass that the tile was waiting for.
     cdef int terms = problem.model.terms, k
     cdef Shortlist shortlist
@@ -112,7 +112,7 @@ cdef void advance(const Problem* problem, Tile* tile, vec* memory) noexcept nogi
         tile.searched = True
         restart(problem, tile)
         return
-    if tile.needs_gram and not accept_design(problem, tile, <wide*> memory):
+    if tile.needs_gram and not accept_design(problem, tile, <dd*> memory):
         return
     cdef mask overflowed = live_lanes(tile) & ~(sums_in(tile.totals)[terms].high < 1e300)
     cdef vec shrink
@@ -128,7 +128,7 @@ cdef void advance(const Problem* problem, Tile* tile, vec* memory) noexcept nogi
         return
     tile.passes += 1
     tile.failure = select(overflowed, splat(<double> NOT_FINITE), tile.design.failure)
-    cdef Errors errors = step(&problem.model, tile, <wide*> memory)
+    cdef Errors errors = step(&problem.model, tile, <dd*> memory)
     cdef mask settled = ~live_lanes(tile) | (tile.failure != <double> SOLVED)
     cdef mask exact
     if tile.stage != SUMS:
@@ -152,12 +152,14 @@ cdef void advance(const Problem* problem, Tile* tile, vec* memory) noexcept nogi
         tile.stage = EXACT_SUMS
 
 
-cdef void write_design(const Model* model, const Tile* tile, const Records* records) noexcept nogil:
+cdef void write_design(
+    const Model* model, const Batch* tile, const Records* records
+) noexcept nogil:
     cdef const Design* design = tile.design
     cdef Py_ssize_t terms = model.terms, width = records.designs, j, k
     cdef double* out = records.design + tile.start
     cdef vec blank = select(design.failure == <double> SOLVED, splat(0), splat(NOT_A_NUMBER))
-    cdef const wide* f = design.whitener
+    cdef const dd* f = design.whitener
     for j in range(TALLIES):
         store_first(out + j * width, tile.series, design.tallies[j])
     out += TALLIES * width
@@ -179,7 +181,7 @@ cdef void write_design(const Model* model, const Tile* tile, const Records* reco
             out += width
 
 
-cdef void write_solution(const Model* model, Tile* tile, const Records* records) noexcept nogil:
+cdef void write_solution(const Model* model, Batch* tile, const Records* records) noexcept nogil:
     cdef const Design* design = tile.design
     cdef Py_ssize_t terms = model.terms, width = records.series, k
     cdef double* out = records.solution + tile.start
@@ -208,7 +210,7 @@ cdef void write_solution(const Model* model, Tile* tile, const Records* records)
     tile.failure = fail(tile.failure, ~in_range, OUT_OF_RANGE)
 
 
-cdef inline int first_failure(const Tile* tile, int tolerated) noexcept nogil:
+cdef inline int first_failure(const Batch* tile, int tolerated) noexcept nogil:
     # The lane to report, or -1. A bad value comes first, as it stops the work on its neighbours.
     cdef const double* failure = lanes_of(&tile.failure)
     cdef int lane, found = -1

@@ -9,10 +9,10 @@
 
 from libc.stdint cimport int16_t
 
-from fastprml._native.polynomial.double_double cimport wide
+from fastprml._native.simd.double_double cimport dd
 from fastprml._native.polynomial.products cimport triangle
 from fastprml._native.polynomial.tallies cimport log_present, minus_lightest
-from fastprml._native.vector cimport is_nan, mask, select, splat, vec
+from fastprml._native.simd.vector cimport is_nan, mask, select, splat, vec
 
 cdef enum Stage:  # the pass that a tile waits for
     SEARCH  # for nodes among all the rows
@@ -54,20 +54,20 @@ cdef struct Design:  # all that does not depend on y. Matrices are terms x terms
     vec* node_row
     vec* scale
     vec* norm  # of each term over the data
-    wide* gram
-    wide* to_powers  # column k: the coefficients of P[k]
-    wide* whitener  # upper triangular F, with F F' the inverse of the penalised Gram matrix
+    dd* gram
+    dd* to_powers  # column k: the coefficients of P[k]
+    dd* whitener  # upper triangular F, with F F' the inverse of the penalised Gram matrix
     double roundoff  # of the Gram matrix
 
-cdef struct Tile:
+cdef struct Batch:
     vec y_scale  # a power of two that keeps squares in range
     vec residual_sum
     vec explained_sum
-    wide total_sum
+    dd total_sum
     vec failure
     Source x, y, weights
     Design* design
-    wide* coefficients  # of the basis, for y times y_scale
+    dd* coefficients  # of the basis, for y times y_scale
     vec* totals  # of the last pass: TALLIES vectors, then the sums
     Py_ssize_t start  # the number of its first series
     int series
@@ -90,9 +90,9 @@ cdef struct Problem:
     const double* bases  # of each of several variables
     Design* shared  # of every series, if they have the same
 
-cdef struct Run:  # some rows of a pass
+cdef struct Stretch:  # some rows of a pass
     # A unit is a tile if the lanes run across series, and else one series of the only tile.
-    Tile** tiles
+    Batch** tiles
     int units
     int first_lane
     Py_ssize_t start, stop
@@ -130,8 +130,8 @@ cdef inline Py_ssize_t totals_size(int terms, bint gram) noexcept nogil:
     return TALLIES + 2 * sum_count(terms, gram)
 
 
-cdef inline wide* sums_in(const vec* totals) noexcept nogil:
-    return <wide*> (totals + <int> TALLIES)
+cdef inline dd* sums_in(const vec* totals) noexcept nogil:
+    return <dd*> (totals + <int> TALLIES)
 
 
 cdef inline Py_ssize_t vectors_for(size_t n_bytes) noexcept nogil:
@@ -150,9 +150,9 @@ cdef inline Py_ssize_t tile_size(const Problem* problem) noexcept nogil:
     return 2 * terms + totals_size(terms, own) + (design_size(terms) if own else 0)
 
 
-cdef void lay_out(const Problem* problem, Tile* tile, vec* memory) noexcept nogil:
+cdef void lay_out(const Problem* problem, Batch* tile, vec* memory) noexcept nogil:
     cdef int terms = problem.model.terms
-    tile.coefficients = <wide*> memory
+    tile.coefficients = <dd*> memory
     tile.totals = memory + 2 * terms
     tile.design = problem.shared
     if problem.shared:
@@ -164,17 +164,17 @@ cdef void lay_out(const Problem* problem, Tile* tile, vec* memory) noexcept nogi
     design.node_row = design.node_root + terms
     design.scale = design.node_row + terms
     design.norm = design.scale + terms
-    design.gram = <wide*> (design.norm + terms)
+    design.gram = <dd*> (design.norm + terms)
     design.to_powers = design.gram + terms * terms
     design.whitener = design.to_powers + terms * terms
 
 
-cdef inline mask live_lanes(const Tile* tile) noexcept nogil:
+cdef inline mask live_lanes(const Batch* tile) noexcept nogil:
     return lane_numbers() < <double> tile.series
 
 
 cdef inline Place place_in(
-    const Tile* tile, Py_ssize_t row, Py_ssize_t stop, int lane
+    const Batch* tile, Py_ssize_t row, Py_ssize_t stop, int lane
 ) noexcept nogil:
     cdef Place place
     place.row = row
@@ -190,7 +190,7 @@ cdef inline void tally_roots(const vec* root, Py_ssize_t groups, vec* tallies) n
 
 
 cdef inline void read_design(
-    const Problem* problem, const Tile* tile, Place place, const vec* y, int variables, vec* x,
+    const Problem* problem, const Batch* tile, Place place, const vec* y, int variables, vec* x,
     vec* root,
 ) noexcept nogil:
     # `y` is read only where missing values are omitted. An absent row gets x = 0.

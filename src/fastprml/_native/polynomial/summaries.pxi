@@ -5,9 +5,9 @@
 cimport cython
 cimport numpy as cnp
 
-from fastprml._native.polynomial.double_double cimport lanes_of, pair, wide, widen
+from fastprml._native.simd.double_double cimport lanes_of, pair, dd, as_dd
 from fastprml._native.polynomial.products cimport triangle
-from fastprml._native.vector cimport LANES, load_first, splat, vec
+from fastprml._native.simd.vector cimport LANES, load_first, splat, vec
 
 
 @cython.final
@@ -15,13 +15,13 @@ cdef class Lone(Scratch):
     """One tile with a design of its own."""
 
     cdef Problem problem
-    cdef Tile* tile
+    cdef Batch* tile
     cdef vec* memory
 
     def __cinit__(self, tuple options):
         self.problem.model = model_of(options)
-        self.tile = <Tile*> self.reserve(
-            vectors_for(sizeof(Tile)) + tile_size(&self.problem) + pass_size(&self.problem, 1)
+        self.tile = <Batch*> self.reserve(
+            vectors_for(sizeof(Batch)) + tile_size(&self.problem) + pass_size(&self.problem, 1)
         )
         lay_out(&self.problem, self.tile, <vec*> (self.tile + 1))
         self.memory = <vec*> (self.tile + 1) + tile_size(&self.problem)
@@ -31,20 +31,20 @@ cdef class Lone(Scratch):
 
 
 cdef void set_basis(
-    Problem* problem, Tile* tile, cnp.ndarray basis, cnp.ndarray start,
+    Problem* problem, Batch* tile, cnp.ndarray basis, cnp.ndarray start,
 ) noexcept:
     # `basis` holds nodes and scales, and `start` high and low parts, in two rows each.
     cdef Py_ssize_t width = cnp.PyArray_DIM(basis, 1), k
     for k in range(problem.model.terms):
         tile.design.node[k] = splat(doubles(basis)[k])
         tile.design.scale[k] = splat(doubles(basis)[width + k])
-        tile.coefficients[k] = widen(splat(0)) if start is None else pair(
+        tile.coefficients[k] = as_dd(splat(0)) if start is None else pair(
             splat(doubles(start)[k]), splat(doubles(start)[cnp.PyArray_DIM(start, 1) + k])
         )
 
 
 cdef void set_rows(
-    Problem* problem, Tile* tile, cnp.ndarray x, cnp.ndarray y, cnp.ndarray weights, int weighting,
+    Problem* problem, Batch* tile, cnp.ndarray x, cnp.ndarray y, cnp.ndarray weights, int weighting,
 ) noexcept:
     problem.rows = cnp.PyArray_DIM(x, 0)
     problem.weighting = <Weighting> weighting
@@ -66,7 +66,7 @@ def choose_bases(
     """For each column of x, write nodes, scales, and the nodes' roots and rows to `out`."""
     cdef Lone lone = Lone(options)
     cdef Problem* problem = &lone.problem
-    cdef Tile* tile = lone.tile
+    cdef Batch* tile = lone.tile
     cdef Py_ssize_t terms = problem.model.terms, columns = cnp.PyArray_DIM(x, 1), first = 0, lane, k
     cdef double* basis = doubles(out)
     cdef Shortlist shortlist
@@ -118,7 +118,7 @@ def solve_sums(
     """Solve each fit from its sums of residuals about `start`. Gives the records and failures."""
     cdef Lone lone = Lone(options)
     cdef const Model* model = &lone.problem.model
-    cdef Tile* tile = lone.tile
+    cdef Batch* tile = lone.tile
     cdef Design* design = tile.design
     cdef Py_ssize_t terms = model.terms, fits = cnp.PyArray_DIM(sums, 2), i, j
     cdef Results results = Results()
@@ -132,15 +132,15 @@ def solve_sums(
             tile.totals[i] = splat(doubles(tallies)[i])
         for i in range(terms + 1):
             for j in range(i + 1):
-                sums_in(tile.totals)[sum_index(terms, i, j)] = widen(load_first(
+                sums_in(tile.totals)[sum_index(terms, i, j)] = as_dd(load_first(
                     doubles(sums) + (i * (terms + 1) + j) * fits + tile.start, tile.series, splat(1)
                 ))
-        factorize(model, design, tile.totals, <wide*> lone.memory)
+        factorize(model, design, tile.totals, <dd*> lone.memory)
         design.rank, design.roundoff = splat(terms), ROUNDOFF
         design.failure = tile.failure = fail(
             splat(<double> SOLVED), ~(design.solve_condition <= SOLVE_CONDITION_LIMIT), INACCURATE
         )
-        step(model, tile, <wide*> lone.memory)
+        step(model, tile, <dd*> lone.memory)
         write_design(model, tile, &results.records)
         write_solution(model, tile, &results.records)
         store_first(doubles(failures) + tile.start, tile.series, tile.failure)

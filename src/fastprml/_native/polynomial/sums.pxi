@@ -1,14 +1,14 @@
 # One pass over the rows: the Gram matrix of the terms, and their products with the residuals.
 
-from fastprml._native.polynomial.double_double cimport (
-    across_lanes, exact_product, lanes_of, negated, pair, plus, tidy, wide, widen,
+from fastprml._native.simd.double_double cimport (
+    across_lanes, exact_product, lanes_of, negated, pair, plus, renormalize, dd, as_dd,
 )
 from fastprml._native.polynomial.products cimport (
     add_gram, add_products, add_products_exactly, group_dot, horner_step_exactly, next_term,
     next_term_exactly, pick, subtract_term, subtract_term_exactly, triangle,
 )
 from fastprml._native.polynomial.tallies cimport count_present
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     INF, LANES, fms, lane_max, lane_sum, maximum, minimum, select, splat, vec,
 )
 
@@ -43,7 +43,7 @@ cdef void add_totals(vec* totals, const vec* more, Py_ssize_t sums) noexcept nog
     for i in range(TALLIES):
         totals[i] = totals[i] + more[i] if i < MINUS_LOWEST else maximum(totals[i], more[i])
     for i in range(sums):
-        sums_in(totals)[i] = tidy(plus(sums_in(totals)[i], sums_in(more)[i]))
+        sums_in(totals)[i] = renormalize(plus(sums_in(totals)[i], sums_in(more)[i]))
 
 
 cdef inline void tally(
@@ -66,7 +66,7 @@ cdef inline void tally(
 
 
 cdef inline void fill_table(
-    const Problem* problem, const Tile* tile, int terms, Place place, const vec* y, bint several,
+    const Problem* problem, const Batch* tile, int terms, Place place, const vec* y, bint several,
     vec* table, vec* tallies,
 ) noexcept nogil:
     # One variable stays in registers. Several are kept after the table.
@@ -97,7 +97,7 @@ cdef inline void fill_table(
 
 
 cdef void fill_product_table(
-    const Problem* problem, const Tile* tile, Place place, vec* table, vec* tallies
+    const Problem* problem, const Batch* tile, Place place, vec* table, vec* tallies
 ) noexcept nogil:
     cdef vec y[GROUP]
     if problem.omit:
@@ -106,7 +106,7 @@ cdef void fill_product_table(
 
 
 cdef inline void find_residuals(
-    const Tile* tile, int terms, int lane, const vec* y, const vec* table, vec* residual
+    const Batch* tile, int terms, int lane, const vec* y, const vec* table, vec* residual
 ) noexcept nogil:
     cdef vec scale = pick(&tile.y_scale, lane), level = pick(&tile.coefficients.high, lane)
     cdef int k, u
@@ -116,32 +116,32 @@ cdef inline void find_residuals(
         subtract_term(residual, pick(&tile.coefficients[k].high, lane), table + GROUP * k)
 
 
-cdef inline wide pick_wide(const wide* values, int lane) noexcept nogil:
+cdef inline dd pick_dd(const dd* values, int lane) noexcept nogil:
     return pair(pick(&values.high, lane), pick(&values.low, lane))
 
 
 cdef inline void find_residuals_exactly(
-    const Tile* tile, int terms, int lane, const vec* y, const vec* table, vec* residual
+    const Batch* tile, int terms, int lane, const vec* y, const vec* table, vec* residual
 ) noexcept nogil:
     # By Horner's rule, in one variable. Only the residual itself is rounded.
     cdef const vec* x = table + 2 * GROUP * terms
-    cdef wide curve[GROUP]
-    cdef wide gap
+    cdef dd curve[GROUP]
+    cdef dd gap
     cdef vec node, scale
     cdef int k, u
     for u in range(GROUP):
-        curve[u] = pick_wide(tile.coefficients + terms - 1, lane)
+        curve[u] = pick_dd(tile.coefficients + terms - 1, lane)
     for k in range(terms - 2, -1, -1):
         node, scale = pick(tile.design.node + k, lane), pick(tile.design.scale + k + 1, lane)
-        horner_step_exactly(curve, x, node, scale, pick_wide(tile.coefficients + k, lane))
+        horner_step_exactly(curve, x, node, scale, pick_dd(tile.coefficients + k, lane))
     scale = pick(&tile.y_scale, lane)
     for u in range(GROUP):
-        gap = plus(widen(y[u] * scale), negated(curve[u]))
+        gap = plus(as_dd(y[u] * scale), negated(curve[u]))
         residual[u] = select(table[u] != 0.0, (gap.high + gap.low) * table[u], splat(0))
 
 
 cdef inline void add_group(
-    const Problem* problem, const Tile* tile, Place place, bint fresh, vec* table, vec* partial
+    const Problem* problem, const Batch* tile, Place place, bint fresh, vec* table, vec* partial
 ) noexcept nogil:
     # Unless `fresh`, the table is that of the last series, which has the same design.
     cdef int terms = problem.model.terms
@@ -165,7 +165,7 @@ cdef inline void add_group(
 
 
 cdef void add_group_exactly(
-    const Problem* problem, const Tile* tile, Place place, bint fresh, wide* table, vec* partial
+    const Problem* problem, const Batch* tile, Place place, bint fresh, dd* table, vec* partial
 ) noexcept nogil:
     cdef const Design* design = tile.design
     cdef int terms = problem.model.terms, lane = place.lane, used = vectors_in(place), k, u
@@ -173,16 +173,16 @@ cdef void add_group_exactly(
     cdef vec* x = <vec*> (table + GROUP * terms)
     cdef vec y[GROUP]
     cdef vec root[GROUP]
-    cdef wide residual[GROUP]
-    cdef wide* sums = sums_in(partial)
-    cdef const wide* a = tile.coefficients
+    cdef dd residual[GROUP]
+    cdef dd* sums = sums_in(partial)
+    cdef const dd* a = tile.coefficients
     cdef vec scale
     read_group(&tile.y, place, y)
     if fresh:
         read_design(problem, tile, place, y, model.variables, x, root)
         for u in range(GROUP):
             root[u] = root[u] * pick(design.scale, lane)
-            table[u] = widen(root[u])
+            table[u] = as_dd(root[u])
         for k in range(1, terms):
             next_term_exactly(
                 table + GROUP * parent_of(model, k), x + GROUP * variable_of(model, k),
@@ -201,14 +201,14 @@ cdef void add_group_exactly(
             select(table[u].high != 0.0, y[u] * scale, splat(0)), table[u].high
         )
     for k in range(terms):
-        subtract_term_exactly(residual, pick_wide(a + k, lane), table + GROUP * k, used)
+        subtract_term_exactly(residual, pick_dd(a + k, lane), table + GROUP * k, used)
     for u in range(used):
-        residual[u] = tidy(residual[u])
+        residual[u] = renormalize(residual[u])
     add_products_exactly(residual, table, terms, used, sums)
     add_products_exactly(residual, residual, 1, used, sums + terms)
 
 
-cdef inline void put(vec* target, const Tile* tile, int lane, double value) noexcept nogil:
+cdef inline void put(vec* target, const Batch* tile, int lane, double value) noexcept nogil:
     if tile.series == 1:
         target[0] = splat(value)
     else:
@@ -216,11 +216,11 @@ cdef inline void put(vec* target, const Tile* tile, int lane, double value) noex
 
 
 cdef void fold(
-    const Tile* tile, int lane, const vec* partial, Py_ssize_t sums, vec* folded
+    const Batch* tile, int lane, const vec* partial, Py_ssize_t sums, vec* folded
 ) noexcept nogil:
     # Brings one run's sums to the form of totals: double-double, with a series in each lane.
-    cdef wide* out = sums_in(folded)
-    cdef wide total
+    cdef dd* out = sums_in(folded)
+    cdef dd total
     cdef Py_ssize_t i
     for i in range(TALLIES if tile.needs_gram else 0):
         if lane == ACROSS:
@@ -233,7 +233,7 @@ cdef void fold(
         if lane == ACROSS and tile.stage == EXACT_SUMS:
             out[i] = sums_in(partial)[i]
         elif lane == ACROSS:
-            out[i] = widen(partial[TALLIES + i])
+            out[i] = as_dd(partial[TALLIES + i])
         elif tile.stage == EXACT_SUMS:
             total = across_lanes(sums_in(partial) + i)
             put(&out[i].high, tile, lane, lanes_of(&total.high)[0])
@@ -242,11 +242,11 @@ cdef void fold(
             put(&out[i].high, tile, lane, lane_sum(partial[TALLIES + i]))
 
 
-cdef void sum_run(const Problem* problem, Run run) noexcept nogil:
+cdef void sum_run(const Problem* problem, Stretch run) noexcept nogil:
     # Units take turns at each group of rows, which shares a table and reads memory in long lines.
     cdef Stage stage = run.tiles[0].stage
     cdef bint across = run.first_lane == ACROSS, fresh
-    cdef const Tile* tile
+    cdef const Batch* tile
     cdef Place place
     cdef vec* partial
     cdef int unit
@@ -261,40 +261,40 @@ cdef void sum_run(const Problem* problem, Run run) noexcept nogil:
             place = place_in(tile, run.start, run.stop, ACROSS if across else run.first_lane + unit)
             fresh, partial = unit == 0 or not problem.shared, run.partials + unit * run.size
             if stage == EXACT_SUMS:
-                add_group_exactly(problem, tile, place, fresh, <wide*> run.table, partial)
+                add_group_exactly(problem, tile, place, fresh, <dd*> run.table, partial)
             else:
                 add_group(problem, tile, place, fresh, run.table, partial)
         run.start += group_rows(run.first_lane)
 
 
 cdef void sum_rows(
-    const Problem* problem, Tile** tiles, int count, Py_ssize_t start, Py_ssize_t stop, vec* memory
+    const Problem* problem, Batch** tiles, int count, Py_ssize_t start, Py_ssize_t stop, vec* memory
 ) noexcept nogil:
     # Sets the totals of tiles that are at the same stage. There is one unless `problem.across`.
     cdef int terms = problem.model.terms, i, lane
-    cdef Py_ssize_t room = totals_size(terms, problem.shared == NULL), end
-    cdef Py_ssize_t size = room if tiles[0].stage == EXACT_SUMS else (room + TALLIES) // 2
+    cdef Py_ssize_t space = totals_size(terms, problem.shared == NULL), end
+    cdef Py_ssize_t size = space if tiles[0].stage == EXACT_SUMS else (space + TALLIES) // 2
     cdef vec* folded = memory + table_size(&problem.model)
-    cdef vec* partials = folded + room
-    cdef Tile* tile = tiles[0]
+    cdef vec* partials = folded + space
+    cdef Batch* tile = tiles[0]
     cdef Py_ssize_t sums = sum_count(terms, tile.needs_gram)
-    clear(folded, room)
+    clear(folded, space)
     for i in range(count):
-        clear(tiles[i].totals, room)
+        clear(tiles[i].totals, space)
     while start < stop:
         end = min(stop, start + RUN * group_rows(ACROSS if problem.across else 0))
         if problem.across:
-            sum_run(problem, Run(tiles, count, ACROSS, start, end, memory, partials, size))
+            sum_run(problem, Stretch(tiles, count, ACROSS, start, end, memory, partials, size))
             for i in range(count):
                 sums = sum_count(terms, tiles[i].needs_gram)
                 fold(tiles[i], ACROSS, partials + i * size, sums, folded)
                 add_totals(tiles[i].totals, folded, sums)
         else:
             if problem.shared:
-                sum_run(problem, Run(tiles, tile.series, 0, start, end, memory, partials, size))
+                sum_run(problem, Stretch(tiles, tile.series, 0, start, end, memory, partials, size))
             for lane in range(tile.series):
                 if not problem.shared:
-                    sum_run(problem, Run(tiles, 1, lane, start, end, memory, partials, size))
+                    sum_run(problem, Stretch(tiles, 1, lane, start, end, memory, partials, size))
                 fold(tile, lane, partials + (lane * size if problem.shared else 0), sums, folded)
             add_totals(tile.totals, folded, sums)
         start = end

@@ -1,5 +1,5 @@
-from fastprml._native.logarithm cimport log_normal, logarithm
-from fastprml._native.vector cimport INF, all_lanes, maximum, minimum, select, splat, vec
+from fastprml._native.simd.logarithm cimport log_normal, logarithm
+from fastprml._native.simd.vector cimport INF, all_lanes, maximum, minimum, select, splat, vec
 
 
 cdef inline vec count_present(const vec* root) noexcept nogil:

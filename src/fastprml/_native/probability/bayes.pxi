@@ -1,7 +1,7 @@
 # The product rule and Bayes' theorem.
 
-from fastprml._native.exponential cimport Decay, decay, decayed
-from fastprml._native.logarithm cimport log_normal
+from fastprml._native.simd.exponential cimport ExpScale, exp_scale, scaled_exp
+from fastprml._native.simd.logarithm cimport log_normal
 
 
 cdef struct Product:
@@ -48,7 +48,7 @@ cdef inline vec exponentiate(
     Tile logs, Tile weights, Tile out, Py_ssize_t vectors, vec* top, bint across
 ) noexcept nogil:
     """As `multiply_in` for the logarithms of a likelihood, less the row's largest: `top`."""
-    cdef Decay lifted = decay(1, lift())
+    cdef ExpScale lifted = exp_scale(1, lift())
     cdef Total total = no_total()
     cdef vec x, run, high = splat(-INF), faults = splat(0)
     cdef Py_ssize_t k, start = 0
@@ -62,7 +62,7 @@ cdef inline vec exponentiate(
         run = splat(0)
         for k in range(start, min(start + RUN, vectors)):
             # Only a class of weight 0 can lie above the top.
-            x = decayed(minimum(entry(logs, k, across) - high, splat(0)), lifted)
+            x = scaled_exp(minimum(entry(logs, k, across) - high, splat(0)), lifted)
             x = x * entry(weights, k, across)
             run = run + x
             set_entry(out, k, x, across)

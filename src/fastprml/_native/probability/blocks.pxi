@@ -1,8 +1,8 @@
 # The entry points for one block of samples.
 
 
-cdef Block new_block(Rows* samples, double weight_scale, str statistic, bint omit) except *:
-    cdef Block job
+cdef Summing new_summing(Rows* samples, double weight_scale, str statistic, bint omit) except *:
+    cdef Summing job
     memset(&job, 0, sizeof(job))
     job.samples = samples
     job.weight_scale = weight_scale
@@ -14,11 +14,11 @@ cdef Block new_block(Rows* samples, double weight_scale, str statistic, bint omi
     return job
 
 
-cdef inline double lowest_term(Block* job) noexcept:
+cdef inline double lowest_term(Summing* job) noexcept:
     return lane_min(job.lowest) if job.total or job.weights else 0
 
 
-cdef cnp.ndarray new_part(Block* job, Py_ssize_t products):
+cdef cnp.ndarray new_part(Summing* job, Py_ssize_t products):
     # The fields, then the cross products, then `lowest`.
     cdef cnp.npy_intp size = FIELDS * job.series + products + 1
     cdef cnp.ndarray part = cnp.PyArray_ZEROS(1, &size, cnp.NPY_DOUBLE, 0)
@@ -26,7 +26,7 @@ cdef cnp.ndarray new_part(Block* job, Py_ssize_t products):
     return part
 
 
-cdef int sum_block(Arena arena, Block* job, cnp.ndarray weights) except -1:
+cdef int sum_block(Arena arena, Summing* job, cnp.ndarray weights) except -1:
     cdef Rows* rows = job.samples
     cdef bint across
     cdef bint side_by_side = rows.count > 1 and abs(rows.row_step) < abs(rows.column_step)
@@ -67,7 +67,7 @@ def series_statistic(
     are finite, and the sum, least and greatest of the masses; the sum is NaN for a negative term.
     """
     cdef Arena arena = new_arena()
-    cdef Block job = new_block(arena.describe(samples, False), weight_scale, statistic, omit)
+    cdef Summing job = new_summing(arena.describe(samples, False), weight_scale, statistic, omit)
     job.series = cnp.PyArray_SIZE(out)
     job.ddof = ddof
     job.out = output(out)
@@ -82,7 +82,7 @@ def series_part(
 ):
     """As `series_statistic`, for one of several blocks: returns its part."""
     cdef Arena arena = new_arena()
-    cdef Block job = new_block(arena.describe(samples, False), weight_scale, statistic, omit)
+    cdef Summing job = new_summing(arena.describe(samples, False), weight_scale, statistic, omit)
     job.series = series
     part = new_part(&job, 0)
     sum_block(arena, &job, weights)
@@ -93,7 +93,7 @@ def series_part(
 def squared_loss(cnp.ndarray predictions, cnp.ndarray joint, cnp.ndarray values):
     """The reducible loss, the noise and the mass of `joint`: NaN for a negative entry."""
     cdef Arena arena = new_arena()
-    cdef Block job = new_block(arena.describe(values, False), 1, "variance", False)
+    cdef Summing job = new_summing(arena.describe(values, False), 1, "variance", False)
     cdef Rows* predicted = arena.describe(predictions, True)
     cdef double weight, offset, error, reducible = 0, noise = 0, mass = 0
     cdef Py_ssize_t row, count = predicted.count
@@ -121,7 +121,7 @@ def covariance_part(
     Without `y` they are the lower triangle of `x` with itself. `omit` drops whole rows.
     """
     cdef Arena arena = new_arena()
-    cdef Block job = new_block(arena.table(x, True), weight_scale, "variance", omit)
+    cdef Summing job = new_summing(arena.table(x, True), weight_scale, "variance", omit)
     cdef Py_ssize_t width = job.samples.width, products = width * (width + 1) // 2
     if width == 1 and y is None:
         part = series_part(x.reshape(-1), weights, weight_scale, "variance", omit, 1)

@@ -2,7 +2,7 @@
 
 
 cdef inline void add_tile(
-    Block* job, Tile tile, Py_ssize_t start, Py_ssize_t vectors, vec weight, double* centred,
+    Summing* job, Tile tile, Py_ssize_t start, Py_ssize_t vectors, vec weight, double* centred,
     vec* low, bint plain, bint across,
 ) noexcept nogil:
     cdef Py_ssize_t k
@@ -39,7 +39,7 @@ cdef struct Stack:
 
 
 cdef inline vec add_stack(
-    Block* job, Stack* stack, Py_ssize_t depth, bint spread, bint single
+    Summing* job, Stack* stack, Py_ssize_t depth, bint spread, bint single
 ) noexcept nogil:
     """Returns the least sample, or 0."""
     cdef Py_ssize_t k, row, width = job.samples.width, step = LANES * element_size(single)
@@ -74,13 +74,15 @@ cdef inline vec add_stack(
     return low
 
 
-cdef inline Sums add_stacks(Block* job, Py_ssize_t count, bint spread, bint single) noexcept nogil:
+cdef inline Moments add_stacks(
+    Summing* job, Py_ssize_t count, bint spread, bint single
+) noexcept nogil:
     """Adds `count` rows that can be read in place. Returns the sums of their weights."""
     cdef Py_ssize_t row, depth = 0
     cdef double w = 1, weight = 0, pairs = 0, lightest = 0
     cdef Rows* rows = job.samples
     cdef Rows* weights = job.weights
-    cdef Sums sums = no_sums()
+    cdef Moments sums = no_moments()
     cdef Stack stack
     for row in range(count):
         if weights:
@@ -102,7 +104,7 @@ cdef inline Sums add_stacks(Block* job, Py_ssize_t count, bint spread, bint sing
     return sums
 
 
-cdef inline Sums add_any_stacks(Block* job, Py_ssize_t count) noexcept nogil:
+cdef inline Moments add_any_stacks(Summing* job, Py_ssize_t count) noexcept nogil:
     cdef bint single = job.samples.single
     if job.spread:
         return add_stacks(job, count, True, True) if single else add_stacks(job, count, True, False)
@@ -116,7 +118,7 @@ cdef inline vec drop_incomplete(Tile tile, Py_ssize_t vectors, vec weight) noexc
     return weight
 
 
-cdef void add_products(Block* job, const double* weights) noexcept nogil:
+cdef void add_products(Summing* job, const double* weights) noexcept nogil:
     # Each sample series against each of the others, or else against those up to itself.
     cdef Py_ssize_t i, j, depth, width = job.samples.width
     cdef const double* right
@@ -137,7 +139,7 @@ cdef void add_products(Block* job, const double* weights) noexcept nogil:
             at += LANES
 
 
-cdef inline void add_rows(Block* job, Py_ssize_t count, bint pilot, bint across) noexcept nogil:
+cdef inline void add_rows(Summing* job, Py_ssize_t count, bint pilot, bint across) noexcept nogil:
     """Each column is a series. Leaves the sums over `count` rows in `job.sums`."""
     cdef Rows* rows = job.samples
     cdef Py_ssize_t k, field, depth = 0, first = 0, vectors = rows.vectors
@@ -148,7 +150,7 @@ cdef inline void add_rows(Block* job, Py_ssize_t count, bint pilot, bint across)
     cdef double* at
     cdef vec w, total = splat(0), pairs = splat(0), low = splat(0)
     cdef Tile tile, other
-    cdef Sums stacked
+    cdef Moments stacked
     for k in range((vectors + extra) * FIELDS):
         if k % FIELDS != SHIFT:
             store(job.sums + k * LANES, splat(0))
@@ -201,8 +203,8 @@ cdef inline void add_rows(Block* job, Py_ssize_t count, bint pilot, bint across)
                 store(at + field * LANES, row_sum(load(at + field * LANES), False))
 
 
-cdef inline Sums sums_at(const double* at) noexcept nogil:
-    cdef Sums sums = no_sums()
+cdef inline Moments sums_at(const double* at) noexcept nogil:
+    cdef Moments sums = no_moments()
     sums.weight = load(at + WEIGHT * LANES)
     sums.pairs = load(at + PAIRS * LANES)
     sums.deviations = load(at + DEVIATIONS * LANES)
@@ -210,14 +212,14 @@ cdef inline Sums sums_at(const double* at) noexcept nogil:
     return sums
 
 
-cdef void sum_columns(Block* job, Py_ssize_t products) noexcept nogil:
+cdef void sum_columns(Summing* job, Py_ssize_t products) noexcept nogil:
     cdef Rows* rows = job.samples
     cdef Py_ssize_t k, attempt, count
     cdef Py_ssize_t vectors = rows.vectors + (job.others.vectors if job.others else 0)
     cdef Py_ssize_t lanes = 1 if rows.across else LANES
     cdef double* at
     cdef bint pilot, settled
-    cdef Sums sums
+    cdef Moments sums
     for k in range(vectors):
         store(job.sums + (k * FIELDS + SHIFT) * LANES, splat(0))
     for attempt in range(MOST_SHIFTS):

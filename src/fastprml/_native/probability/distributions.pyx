@@ -3,14 +3,14 @@
 cdef enum:
     WIDENS = 0
 
-include "../nogil.pxi"
-include "arena.pxi"
-include "rows.pxi"
-include "output.pxi"
-include "writing.pxi"
-include "reductions.pxi"
-include "survey.pxi"
+include "../run/nogil.pxi"
+include "../tiles/arena.pxi"
+include "../tiles/rows.pxi"
+include "../tiles/output.pxi"
+include "../tiles/writing.pxi"
+include "../tiles/reductions.pxi"
+include "../tiles/validation.pxi"
 include "multiply.pxi"
 include "bayes.pxi"
-include "choice.pxi"
-include "calibration.pxi"
+include "../decision/choice.pxi"
+include "../decision/calibration.pxi"

@@ -2,7 +2,7 @@
 
 from libc.math cimport log, log1p
 
-from fastprml._native.vector cimport half_difference
+from fastprml._native.simd.vector cimport half_difference
 
 
 cdef struct Density:

@@ -3,11 +3,11 @@
 cdef enum:
     WIDENS = 1
 
-include "../nogil.pxi"
-include "arena.pxi"
-include "rows.pxi"
-include "output.pxi"
-include "reductions.pxi"
+include "../run/nogil.pxi"
+include "../tiles/arena.pxi"
+include "../tiles/rows.pxi"
+include "../tiles/output.pxi"
+include "../tiles/reductions.pxi"
 include "multiply.pxi"
 include "extent.pxi"
 include "parts.pxi"
@@ -16,4 +16,4 @@ include "columns.pxi"
 include "blocks.pxi"
 include "merge.pxi"
 include "gaussian.pxi"
-include "minkowski.pxi"
+include "../decision/minkowski.pxi"

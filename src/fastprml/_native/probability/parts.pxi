@@ -22,7 +22,7 @@ cdef enum:
     DEPTH = 8  # rows, or tiles of cross products, that are added at once
 
 
-cdef struct Block:
+cdef struct Summing:
     Rows* samples
     Rows* others  # further series, or NULL
     Rows* weights  # or NULL
@@ -40,22 +40,22 @@ cdef struct Block:
     double* products
 
 
-cdef struct Sums:
+cdef struct Moments:
     vec weight, pairs, deviations, squares, lowest
 
 
-cdef inline Sums no_sums() noexcept nogil:
-    cdef Sums sums
+cdef inline Moments no_moments() noexcept nogil:
+    cdef Moments sums
     sums.weight = sums.pairs = sums.deviations = sums.squares = sums.lowest = splat(0)
     return sums
 
 
-cdef inline mask off_centre(Sums sums) noexcept nogil:
+cdef inline mask off_centre(Moments sums) noexcept nogil:
     # Whether taking the mean's share out of the squares would cancel over four bits.
     return sums.deviations * (sums.deviations / sums.weight) > sums.squares * 0.9375
 
 
-cdef inline vec next_shift(vec shift, Sums sums) noexcept nogil:
+cdef inline vec next_shift(vec shift, Moments sums) noexcept nogil:
     return select(sums.weight > 0.0, shift + sums.deviations / sums.weight, shift)
 
 
@@ -65,7 +65,7 @@ cdef inline vec weight_of(vec x, vec weight, bint omit) noexcept nogil:
     return weight
 
 
-cdef inline void add_weight(Sums* sums, vec weight, vec pairs) noexcept nogil:
+cdef inline void add_weight(Moments* sums, vec weight, vec pairs) noexcept nogil:
     """Take in further samples, with this total `weight` and these `pairs` among themselves."""
     sums.pairs = fma(sums.weight, weight, sums.pairs + pairs)
     sums.weight = sums.weight + weight
@@ -97,7 +97,7 @@ cdef inline bint put(Output out, Py_ssize_t index, Py_ssize_t count, vec x) noex
 
 
 cdef inline void emit(
-    Block* job, Py_ssize_t first, Py_ssize_t count, Sums sums, vec shift
+    Summing* job, Py_ssize_t first, Py_ssize_t count, Moments sums, vec shift
 ) noexcept nogil:
     """Record the sums of `count` series: in the part, or else as their statistic."""
     cdef Output part = Output(<char*> job.part, False)

@@ -7,7 +7,7 @@ cdef enum Kind:
 
 
 cdef inline void add_sample(
-    Block* job, Sums* sums, vec x, vec w, vec shift, Kind kind, bint spread
+    Summing* job, Moments* sums, vec x, vec w, vec shift, Kind kind, bint spread
 ) noexcept nogil:
     cdef vec weighted
     sums.lowest = minimum(sums.lowest, x if kind == PLAIN else w)
@@ -26,11 +26,11 @@ cdef inline void add_sample(
     sums.squares = fma(weighted, x, sums.squares)
 
 
-cdef inline Sums add_run(
-    Block* job, Tile tile, Tile weights, Py_ssize_t start, Py_ssize_t stop, vec shift, Kind kind,
+cdef inline Moments add_run(
+    Summing* job, Tile tile, Tile weights, Py_ssize_t start, Py_ssize_t stop, vec shift, Kind kind,
     bint spread, bint across,
 ) noexcept nogil:
-    cdef Sums sums = no_sums()
+    cdef Moments sums = no_moments()
     cdef Py_ssize_t k
     cdef bint weighted = kind == WEIGHTED or (kind == GENERAL and job.weights != NULL)
     cdef vec w
@@ -40,11 +40,11 @@ cdef inline Sums add_run(
     return sums
 
 
-cdef inline Sums add_series(
-    Block* job, Tile tile, Tile weights, Py_ssize_t vectors, vec shift, Kind kind, bint spread,
+cdef inline Moments add_series(
+    Summing* job, Tile tile, Tile weights, Py_ssize_t vectors, vec shift, Kind kind, bint spread,
     bint across,
 ) noexcept nogil:
-    cdef Sums run, sums = no_sums()
+    cdef Moments run, sums = no_moments()
     cdef Py_ssize_t start = 0, whole = vectors if across else min(vectors, tile.whole)
     cdef mask live
     cdef vec w
@@ -75,7 +75,7 @@ cdef inline Sums add_series(
     return sums
 
 
-cdef inline Block sum_series(Block job, Kind kind, bint across) noexcept nogil:
+cdef inline Summing sum_series(Summing job, Kind kind, bint across) noexcept nogil:
     """Each row of `samples` is a series."""
     cdef Rows* rows = job.samples
     cdef Py_ssize_t attempt, count, first = 0, series = job.series, vectors = rows.vectors
@@ -83,7 +83,7 @@ cdef inline Block sum_series(Block job, Kind kind, bint across) noexcept nogil:
     cdef Tile tile = fetch(rows, 0, across)
     cdef Tile weights = fetch(job.weights, 0, across) if weighted else tile
     cdef vec shift
-    cdef Sums sums
+    cdef Moments sums
     while first < series:
         if first:
             tile = refetch(rows, first, tile, across)
@@ -105,7 +105,7 @@ cdef inline Block sum_series(Block job, Kind kind, bint across) noexcept nogil:
     return job
 
 
-cdef inline Block sum_any_series(Block job, bint across) noexcept nogil:
+cdef inline Summing sum_any_series(Summing job, bint across) noexcept nogil:
     if job.omit or job.weight_scale != 1:
         return sum_series(job, GENERAL, across)
     if job.weights:

@@ -3,13 +3,13 @@
 
 cimport numpy as cnp
 
-from fastprml._native.vector cimport prefetch, real
+from fastprml._native.simd.vector cimport prefetch, real
 
-include "../decoding.pxi"
+include "../tiles/decoding.pxi"
 
 cnp.import_array()
 
-ctypedef fused wide:
+ctypedef fused element:
     int64_t
     real
 
@@ -43,22 +43,24 @@ cdef inline Run moved(Run run, Py_ssize_t offset, Py_ssize_t stride) noexcept no
     return run
 
 
-cdef inline void copy_run(Run run, Py_ssize_t first, Py_ssize_t count, wide* target) noexcept nogil:
+cdef inline void copy_run(
+    Run run, Py_ssize_t first, Py_ssize_t count, element* target
+) noexcept nogil:
     cdef Encoding encoding = Encoding(b"V" if run.bfloat16 else run.kind, run.size, False)
-    if wide is real:
+    if element is real:
         decode_reals(encoding, run.start + first * run.stride, run.stride, count, target)
     else:
         decode(encoding, run.start + first * run.stride, run.stride, count, target)
 
 
-cdef inline const wide* read_run(
-    Run run, Py_ssize_t first, Py_ssize_t count, wide* buffer
+cdef inline const element* read_run(
+    Run run, Py_ssize_t first, Py_ssize_t count, element* buffer
 ) noexcept nogil:
     # The elements where they are, if they have the wanted form already, or else in `buffer`.
     cdef bint floats = False
-    if wide is real:
+    if element is real:
         floats = True
-    if run.size == run.stride == sizeof(wide) and (run.kind == b"f") == floats:
-        return <const wide*> run.start + first
+    if run.size == run.stride == sizeof(element) and (run.kind == b"f") == floats:
+        return <const element*> run.start + first
     copy_run(run, first, count, buffer)
     return buffer

@@ -1,7 +1,7 @@
 # The vector vocabulary. `real` is float or double, and `vec` holds LANES of them, by build.
 # A scalar may stand on the right of an operator; on the left, `splat` it.
 
-cdef extern from "lanes.hpp" nogil:
+cdef extern from "simd/lanes.hpp" nogil:
     ctypedef double real "REAL"
     ctypedef unsigned long long word "glue::word"  # an unsigned integer as wide as `real`
 

@@ -1,6 +1,6 @@
 # Makes each `with nogil` of a kernel family pass the GIL on as `pool.pyx` does.
 
-from fastprml._native.pool cimport release_gil, retake_gil
+from fastprml._native.run.pool cimport release_gil, retake_gil
 
 
 cdef extern from *:

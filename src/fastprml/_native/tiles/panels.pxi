@@ -8,8 +8,8 @@ cimport numpy as cnp
 from libc.stdlib cimport llabs
 from libc.string cimport memset
 
-from fastprml._native.tiles cimport transpose_tiles
-from fastprml._native.vector cimport (
+from fastprml._native.simd.transposing cimport transpose_tiles
+from fastprml._native.simd.vector cimport (
     LANES, load, load_first, prefetch, real, splat, store, store_first,
 )
 
@@ -29,7 +29,7 @@ cdef struct Table:
     Operand cells
     Py_ssize_t class_stride
     bint by_columns  # neighbours in memory are rows, not classes
-    real* room  # for a panel of it
+    real* buffer  # for a panel of it
 
 
 # Where the next panel's memory lies, so that it can be asked for during this panel's arithmetic.
@@ -50,11 +50,11 @@ cdef struct Panel:
     Py_ssize_t n_classes
     Py_ssize_t first_class, width  # less than all of them only for rows that are cut into pieces
     Py_ssize_t capacity  # in rows
-    Py_ssize_t length, pitch  # of a line; between lines in a table's room
+    Py_ssize_t length, pitch  # of a line; between lines in a table's buffer
     Py_ssize_t first, count  # the rows now in it
     Py_ssize_t lines
     Py_ssize_t stop  # the row that no panel of this call reaches
-    real* spare  # one more room, for transposing
+    real* spare  # one more buffer, for transposing
 
 
 cdef void describe_table(Table* table, cnp.ndarray array, const Walk* walk) noexcept:
@@ -74,7 +74,7 @@ cdef inline bint goes_across(const Table* logits, Py_ssize_t n_classes) noexcept
 
 
 cdef Py_ssize_t plan_panel(Panel* panel, const Table* logits, Py_ssize_t rows) noexcept nogil:
-    # Returns the size of a room.
+    # Returns the size of a buffer.
     cdef Py_ssize_t fitting = PANEL_BYTES // (panel.width * sizeof(real))
     panel.across = goes_across(logits, panel.n_classes)
     if not panel.across:
@@ -112,12 +112,12 @@ cdef inline Ahead look_ahead(const Table* table, const Panel* panel, size_t firs
 
 
 cdef Lines place_for(const Table* table, const Panel* panel) noexcept nogil:
-    # The table's own memory where that is laid out as lines already, else its room.
+    # The table's own memory where that is laid out as lines already, else its buffer.
     cdef const Operand* rows = &table.rows
     cdef char* first = locate(rows, panel.first) + panel.first_class * table.class_stride
     cdef Py_ssize_t run = min(run_from(rows, panel.first), panel.stop - panel.first)
     cdef Lines lines
-    lines.start, lines.pitch, lines.upcoming = table.room, panel.pitch, 0
+    lines.start, lines.pitch, lines.upcoming = table.buffer, panel.pitch, 0
     lines.ahead = look_ahead(table, panel, <size_t> first)
     if (
         not panel.across
@@ -156,9 +156,9 @@ cdef void transpose_rows(const Table* table, const Panel* panel, bint outward) n
             move_rows(table, panel, rows, False)
             memset(rows + size, 0, (padded - size) * sizeof(real))
     if outward:
-        transpose_tiles(table.room, panel.pitch, width, panel.lines, rows, panel.length, True)
+        transpose_tiles(table.buffer, panel.pitch, width, panel.lines, rows, panel.length, True)
     else:
-        transpose_tiles(rows, panel.length, width, panel.lines, table.room, panel.pitch, False)
+        transpose_tiles(rows, panel.length, width, panel.lines, table.buffer, panel.pitch, False)
     if outward and rows == panel.spare:
         move_rows(table, panel, rows, True)
 
@@ -196,7 +196,7 @@ cdef void move_columns(const Table* table, const Panel* given, bint outward) noe
                     ahead += size - panel.width * stride
                 for line from 0 <= line <= count by 64 // sizeof(real):
                     prefetch(<void*> (<size_t> (column + line) + ahead))
-            copy_column(&panel, column, table.room + k * LANES, outward)
+            copy_column(&panel, column, table.buffer + k * LANES, outward)
         return
     # Columns are converted a few at a time, as the rows of a table of their own.
     cdef Operand columns
@@ -212,7 +212,7 @@ cdef void move_columns(const Table* table, const Panel* given, bint outward) noe
         elif not outward:
             read(&table.rows, offset, panel.first, count, panel.spare)
         for i in range(together):
-            copy_column(&panel, panel.spare + i * count, table.room + (k + i) * LANES, outward)
+            copy_column(&panel, panel.spare + i * count, table.buffer + (k + i) * LANES, outward)
         if outward:
             for i in range(together):
                 write(&table.rows, offset + i * stride, panel.first, count, panel.spare + i * count)
@@ -222,8 +222,8 @@ cdef Lines transfer(const Table* table, const Panel* panel, bint outward) noexce
     # Fills `place_for(table)` from the table, or empties it `outward` into the table.
     cdef Lines lines = place_for(table, panel)
     if not panel.across:
-        if lines.start == table.room:
-            move_rows(table, panel, table.room, outward)
+        if lines.start == table.buffer:
+            move_rows(table, panel, table.buffer, outward)
     elif table.by_columns:
         move_columns(table, panel, outward)
     else:

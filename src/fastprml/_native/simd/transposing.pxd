@@ -1,12 +1,12 @@
 # Rows shorter than a few vectors go across the lanes: LANES rows of `width` elements become
 # `width` vectors, one for each column, and back. Transposing so is log2(LANES) perfect shuffles.
 
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     LANES, load, load_first, maximum, real, splat, store, store_first, vec,
 )
 
 
-cdef extern from "glue.hpp" nogil:
+cdef extern from "simd/glue.hpp" nogil:
     # Interleave a half of the first vector with a half of the second.
     vec zip_low_low "glue::shuffle<glue::zipped<0, 0>>"(vec, vec)
     vec zip_high_high "glue::shuffle<glue::zipped<1, 1>>"(vec, vec)

@@ -2,10 +2,10 @@
 
 cimport numpy as cnp
 
-from fastprml._native.exponential cimport decay, decayed
-from fastprml._native.logarithm cimport log_one_plus, log_ratio, logarithm
-from fastprml._native.tiles cimport transpose_tiles
-from fastprml._native.vector cimport LANES, load_first, real, splat, store_first, vec
+from fastprml._native.simd.exponential cimport exp_scale, scaled_exp
+from fastprml._native.simd.logarithm cimport log_one_plus, log_ratio, logarithm
+from fastprml._native.simd.transposing cimport transpose_tiles
+from fastprml._native.simd.vector cimport LANES, load_first, real, splat, store_first, vec
 
 cnp.import_array()
 
@@ -23,7 +23,7 @@ def apply(str function, cnp.ndarray values, double temperature=1, int lift=0):
         count = min(left, <Py_ssize_t> LANES)
         x = load_first(at, count, splat(0))
         if function == "exp":
-            x = decayed(x, decay(temperature, lift))
+            x = scaled_exp(x, exp_scale(temperature, lift))
         elif function == "log":
             x = logarithm(x)
         elif function == "log1p":

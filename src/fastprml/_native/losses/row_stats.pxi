@@ -1,10 +1,10 @@
-# What the passes over a panel share: its settings, and the facts that they find about each row.
+# What the passes over a panel share: its settings, and the row_stats that they find about each row.
 #
 # z is a logit, x = z - (the peak of its row), e = 2^LIFT exp(x / T), t a target, c a class weight.
 # x can overflow where a loss does not, so what is linear in x is kept at half its size.
 
-from fastprml._native.exponential cimport Decay
-from fastprml._native.vector cimport LANES, load, real, splat, vec
+from fastprml._native.simd.exponential cimport ExpScale
+from fastprml._native.simd.vector cimport LANES, load, real, splat, vec
 
 
 cdef extern from *:
@@ -36,11 +36,11 @@ cdef enum:
     # The peaks of the next panel, found on the side while exp is worked out. NaN if they were not.
     NEXT_PEAK
     NEXT_OTHER_PEAK
-    N_FACTS
+    N_STATS
 
 
 cdef struct Settings:
-    Decay decay
+    ExpScale exp_scale
     real sharpness  # 1 / T
     real spread  # ε / K
     real highest  # the largest valid probability
@@ -52,7 +52,7 @@ cdef struct Work:
     vec alignment  # for the arrays that follow
     double weights[MAX_ROWS]
     double indices[MAX_ROWS]
-    real facts[N_FACTS][MAX_ROWS]
+    real row_stats[N_STATS][MAX_ROWS]
     vec unfolded[4][MAX_LINES]
     Panel panel
     Settings settings
@@ -78,8 +78,8 @@ cdef inline real headroom() noexcept nogil:
     return 1 / (lift() * <real> (1 << 20))
 
 
-cdef inline vec fact(const real* facts, Py_ssize_t line, bint across) noexcept nogil:
-    return load(facts + line * LANES) if across else splat(facts[line])
+cdef inline vec row_stat(const real* row_stats, Py_ssize_t line, bint across) noexcept nogil:
+    return load(row_stats + line * LANES) if across else splat(row_stats[line])
 
 
 cdef inline vec class_weight(const Settings* settings, Py_ssize_t i, bint across) noexcept nogil:

@@ -5,7 +5,7 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.string cimport memset
 
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     EPSILON, INF, LANES, LARGEST, NOT_A_NUMBER, SINGLE, absolute, all_lanes, any_lane, floor, fma,
     lane_max, lane_min, lane_sum, load, load_doubles, load_first, load_floats, mask, maximum,
     minimum, only, prefetch, real, select, splat, store, store_first, vec,

@@ -1,10 +1,10 @@
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     EXPONENT_BIAS, INF, LANES, MANTISSA_BITS, NOT_A_NUMBER, SINGLE, SMALLEST_NORMAL, fma, from_bits,
     horner, mask, maximum, real, select, splat, splat_word, to_bits, vec, word, words,
 )
 
 
-cdef extern from "glue.hpp" nogil:
+cdef extern from "simd/glue.hpp" nogil:
     cdef cppclass signed_words "xsimd::batch<xsimd::as_integer_t<REAL>>":
         pass
 

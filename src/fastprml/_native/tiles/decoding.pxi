@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from fastprml._native.vector cimport SINGLE, real
+from fastprml._native.simd.vector cimport SINGLE, real
 
 
 cdef extern from * nogil:

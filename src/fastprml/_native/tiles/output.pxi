@@ -1,7 +1,7 @@
 # Writes vectors of `real` to a float32 or float64 result.
 
 
-cdef extern from "lanes.hpp" nogil:
+cdef extern from "simd/lanes.hpp" nogil:
     """
     template <class V> CYTHON_INLINE void store_floats(float* to, V x) {
         if constexpr (std::is_same_v<V, glue::wide>) glue::narrow(to, x);

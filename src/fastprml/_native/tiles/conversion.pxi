@@ -1,6 +1,6 @@
 # Stretches of an operand as floats, and back.
 
-from fastprml._native.vector cimport SINGLE, real
+from fastprml._native.simd.vector cimport SINGLE, real
 
 
 cdef void read_as(

@@ -45,7 +45,7 @@ def risks(cnp.ndarray out, cnp.ndarray posteriors, cnp.ndarray loss, double tole
     with nogil:
         while valid and first < rows.count:
             tile = copied_tile(rows, first)
-            valid = all_lanes(survey(tile, rows.width, tolerance, True).valid)
+            valid = all_lanes(validate_rows(tile, rows.width, tolerance, True).valid)
             fill_risks(losses, tile, rows.width, results.buffer)
             copy_back(results, first, True)
             first += LANES
@@ -81,12 +81,12 @@ cdef inline bint choose_rows(Choice job, bint across) noexcept nogil:
     # Risks are compared in float64, which keeps near ties in order.
     cdef bint weighs = not SINGLE and across and job.losses.matrix != NULL
     cdef real[LANES] lanes
-    cdef Survey found
+    cdef RowCheck found
     cdef vec index
     cdef Tile tile
     while first < rows.count:
         tile = copied_tile(rows, first) if weighs else fetch(rows, first, across)
-        found = survey(tile, rows.vectors, job.tolerance, across)
+        found = validate_rows(tile, rows.vectors, job.tolerance, across)
         if not all_lanes(found.valid):
             return False
         count = rows_in_tile(rows, first)

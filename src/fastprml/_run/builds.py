@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from fastprml._native.fastprml_cpu import instruction_sets
+from fastprml._native.run.fastprml_cpu import instruction_sets
 
 Kernels = TypeVar("Kernels")
 

@@ -28,7 +28,7 @@ cdef inline bint tally_rows(
     cdef vec confidence, predicted, label, hit
     cdef double* cell
     cdef mask valid
-    cdef Survey found
+    cdef RowCheck found
     cdef Tile tile
     while first < rows.count:
         tile = fetch(rows, first, across)
@@ -37,13 +37,13 @@ cdef inline bint tally_rows(
             hit = fetch_scalars(labels.rows, first, True)
             valid = (confidence >= 0.0) & (confidence <= 1.0) & (hit >= 0.0) & (hit <= 1.0)
         else:
-            found = survey(tile, rows.vectors, tolerance, across)
+            found = validate_rows(tile, rows.vectors, tolerance, across)
             valid = found.valid
             confidence = found.largest
             predicted = most_probable(tile, rows.vectors, found, across)
             if labels.tolerance:
                 tile = fetch(labels.rows, first, across)
-                valid = valid & survey(tile, rows.vectors, labels.tolerance, across).valid
+                valid = valid & validate_rows(tile, rows.vectors, labels.tolerance, across).valid
                 hit = splat(0)
                 for k in range(rows.vectors):
                     label = entry(tile, k, across)
@@ -104,14 +104,14 @@ def tally(
 
 
 cdef struct Gaps:
-    vec mean, bend
+    vec mean, curvature
 
 
 cdef inline Gaps expected_gaps(
     Tile tile, Py_ssize_t vectors, vec top, real beta, bint across
 ) noexcept nogil:
     """NaN where a logit is NaN or +inf, or all are -inf."""
-    cdef Decay unit = decay(1, 0)
+    cdef ExpScale unit = exp_scale(1, 0)
     # Beyond it the mass is 0. Stopping there keeps an infinite gap out of the products.
     cdef vec farthest = splat(2 * unit.lowest / beta)
     cdef Total masses = no_total(), firsts = no_total(), seconds = no_total()
@@ -123,7 +123,7 @@ cdef inline Gaps expected_gaps(
         for k in range(start, min(start + RUN, vectors)):
             x = maximum(entry(tile, k, across) - top, farthest)
             scaled = x * beta
-            mass = decayed(scaled, unit)
+            mass = scaled_exp(scaled, unit)
             total = total + mass
             mass = mass * x
             first = first - mass
@@ -134,7 +134,7 @@ cdef inline Gaps expected_gaps(
         start += RUN
     total = splat(1) / row_sum(masses.value, across)
     gaps.mean = row_sum(firsts.value, across) * total
-    gaps.bend = row_sum(seconds.value, across) * total - gaps.mean * (gaps.mean * beta)
+    gaps.curvature = row_sum(seconds.value, across) * total - gaps.mean * (gaps.mean * beta)
     return gaps
 
 
@@ -177,7 +177,7 @@ cdef inline bint add_gaps(
         label_gap = splat(0)
         if labels.tolerance:
             targets = fetch(labels.rows, first, across)
-            valid = survey(targets, vectors, labels.tolerance, across).valid
+            valid = validate_rows(targets, vectors, labels.tolerance, across).valid
             label_gap = target_gap(tile, targets, vectors, top, across)
         else:
             label = fetch_scalars(labels.rows, first, across)
@@ -192,7 +192,7 @@ cdef inline bint add_gaps(
         live = first_lanes(rows_in_tile(rows, first))
         accumulate(sums, only(live, label_gap))
         accumulate(sums + LANES, only(live, gaps.mean))
-        accumulate(sums + 2 * LANES, only(live, gaps.bend))
+        accumulate(sums + 2 * LANES, only(live, gaps.curvature))
         first += rows.batch
     return True
 

@@ -1,29 +1,29 @@
 from libc.math cimport fma as exact_fma
 
-from fastprml._native.vector cimport (
+from fastprml._native.simd.vector cimport (
     EXPONENT_BIAS, FUSED, MANTISSA_BITS, SINGLE, SMALLEST_NORMAL, fma, fms, horner, maximum, only,
     real, splat, to_bits, vec, words,
 )
 
 
-cdef extern from "lanes.hpp" nogil:
+cdef extern from "simd/lanes.hpp" nogil:
     const int TABLE_BITS "glue::table_bits"  # 0 where a table of powers does not pay
     vec power_of_two "glue::power_of_two"(words)
 
 
 # The constants of 2^lift exp(x / T), in which neither T nor the lift costs an instruction. A lift
 # makes normal numbers of results that would be subnormal, so they keep their digits and speed.
-cdef struct Decay:
+cdef struct ExpScale:
     real lowest  # the x whose biased exponent, and so whose result, is 0
     real shift  # adding it rounds to a step of the table, and leaves the biased exponent below
     real rate, rate_low  # log2(e) / T, in two parts
     real period, period_low  # T ln 2, the first part so short that its product with n is exact
 
 
-cdef inline Decay decay(double temperature, int lift) noexcept nogil:
+cdef inline ExpScale exp_scale(double temperature, int lift) noexcept nogil:
     cdef double log2_e = 1.4426950408889634, ln_2 = 0.6931471805599453
     cdef double split = temperature * ln_2 * (1ULL << (40 if SINGLE else 22))
-    cdef Decay d
+    cdef ExpScale d
     d.lowest = -(EXPONENT_BIAS + lift) * temperature * ln_2
     d.shift = 1.5 * (1ULL << (MANTISSA_BITS - TABLE_BITS)) + EXPONENT_BIAS + lift
     d.rate = log2_e / temperature
@@ -68,8 +68,8 @@ cdef inline vec exp2_reduced(vec f) noexcept nogil:
     return horner(f, p, 1)
 
 
-cdef inline vec decay_factors(vec x, Decay d, vec* power) noexcept nogil:
-    # `decayed` as a product, for a caller that fuses the multiplication with an addition.
+cdef inline vec exp_factors(vec x, ExpScale d, vec* power) noexcept nogil:
+    # `scaled_exp` as a product, for a caller that fuses the multiplication with an addition.
     x = maximum(x, splat(d.lowest))
     cdef vec shifted = fma(x, splat(d.rate), splat(d.shift))
     cdef vec n = shifted - d.shift
@@ -79,13 +79,13 @@ cdef inline vec decay_factors(vec x, Decay d, vec* power) noexcept nogil:
     return exp2_reduced(((x - n * d.period) - n * d.period_low) * d.rate)
 
 
-cdef inline vec decayed(vec x, Decay d) noexcept nogil:
+cdef inline vec scaled_exp(vec x, ExpScale d) noexcept nogil:
     # 2^lift exp(x / T), within 3e-7 (float32) or 3e-15 (float64) relative if that is a normal
     # number under half the largest, for T within 1e+-9 (float32) or 1e+-200. It is exactly 2^lift
     # at 0, is 0 from half the smallest normal number down, and NaN stays NaN. A subnormal result
     # has no correct digit.
     cdef vec power
-    cdef vec fraction = decay_factors(x, d, &power)
+    cdef vec fraction = exp_factors(x, d, &power)
     return fraction * power
 
 

@@ -1,6 +1,6 @@
-from fastprml._native.exponential cimport decay, decayed, without_subnormals
-from fastprml._native.logarithm cimport logarithm
-from fastprml._native.vector cimport square_root
+from fastprml._native.simd.exponential cimport exp_scale, scaled_exp, without_subnormals
+from fastprml._native.simd.logarithm cimport logarithm
+from fastprml._native.simd.vector cimport square_root
 
 
 cdef struct Power:
@@ -27,7 +27,9 @@ cdef inline vec power(vec size, double exponent, int halves) noexcept nogil:
             left -= 2
         return result
     result = logarithm(size) * exponent
-    return select(result > 709.0, splat(INF), without_subnormals(decayed(result, decay(1, 0))))
+    return select(
+        result > 709.0, splat(INF), without_subnormals(scaled_exp(result, exp_scale(1, 0)))
+    )
 
 
 cdef inline double add_powers(Power job, int halves, bint across) noexcept nogil:

@@ -7,7 +7,7 @@
 #
 # A family that WIDENS reads float32 in place. In the others, a foreign type goes through a buffer.
 
-from fastprml._native.tiles cimport transpose_tiles
+from fastprml._native.simd.transposing cimport transpose_tiles
 
 
 cdef struct Tile:

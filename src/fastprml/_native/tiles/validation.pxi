@@ -26,16 +26,16 @@ cdef inline mask sums_to_one(vec total, vec low, real tolerance, bint across) no
     return (low >= 0.0) & (absolute(row_sum(total, across) - 1.0) <= tolerance)
 
 
-cdef struct Survey:
+cdef struct RowCheck:
     mask valid  # which rows are distributions
     vec largest  # the largest entry of each
     vec high, run  # in each lane, the largest entry and the start of the first run that has it
 
 
-cdef inline Survey survey(
+cdef inline RowCheck validate_rows(
     Tile tile, Py_ssize_t vectors, real tolerance, bint across
 ) noexcept nogil:
-    cdef Survey found
+    cdef RowCheck found
     cdef Total total = no_total()
     cdef Py_ssize_t k, start = 0
     cdef vec x, run, high, least, low = splat(0)
@@ -69,7 +69,7 @@ cdef inline vec first_reaching(
 
 
 cdef inline vec most_probable(
-    Tile tile, Py_ssize_t vectors, Survey found, bint across
+    Tile tile, Py_ssize_t vectors, RowCheck found, bint across
 ) noexcept nogil:
     """The first column that holds the largest entry, in rows that are distributions."""
     cdef Py_ssize_t start = 0, stop = vectors
@@ -79,10 +79,12 @@ cdef inline vec most_probable(
     return first_reaching(tile, start, stop, found.largest, 1, across)
 
 
-cdef inline bint survey_rows(Rows* rows, real tolerance, bint across) noexcept nogil:
+cdef inline bint all_valid(Rows* rows, real tolerance, bint across) noexcept nogil:
     cdef Py_ssize_t first = 0
     while first < rows.count:
-        if not all_lanes(survey(fetch(rows, first, across), rows.vectors, tolerance, across).valid):
+        if not all_lanes(
+            validate_rows(fetch(rows, first, across), rows.vectors, tolerance, across).valid
+        ):
             return False
         first += rows.batch
     return True
@@ -95,7 +97,7 @@ def are_distributions(cnp.ndarray table, double tolerance):
     cdef bint valid
     with nogil:
         if rows.across:
-            valid = survey_rows(rows, tolerance, True)
+            valid = all_valid(rows, tolerance, True)
         else:
-            valid = survey_rows(rows, tolerance, False)
+            valid = all_valid(rows, tolerance, False)
     return valid

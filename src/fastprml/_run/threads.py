@@ -10,8 +10,8 @@ import os
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from fastprml._cpus import default_threads
-from fastprml._native import pool
+from fastprml._native.run import pool
+from fastprml._run.cpus import default_threads
 
 T = TypeVar("T")
 RowIndex = tuple[int | slice, ...]
