@@ -8,8 +8,8 @@ import pytest
 import threadpoolctl
 
 import fastprml as fp
-from fastprml._run import cpus
-from fastprml._run import threads as running
+from fastprml._native.run import pool
+from fastprml._run import cpus, helpers
 
 
 @pytest.mark.parametrize(("size", "block"), [(0, 4), (4, 4), (9, 4), (1000, 128), (4097, 4096)])
@@ -17,7 +17,7 @@ def test_blocks_tile_the_range_whatever_the_threads(threads, size, block):
     cuts = []
     for n in (1, 3):
         threads(n)
-        cuts.append(running.map_blocks(range, size, block))
+        cuts.append(helpers.map_blocks(range, size, block))
     assert cuts[0] == cuts[1]
     assert [i for cut in cuts[0] for i in cut] == list(range(size))
     assert max(map(len, cuts[0])) <= block
@@ -26,16 +26,9 @@ def test_blocks_tile_the_range_whatever_the_threads(threads, size, block):
 @pytest.mark.parametrize("block", [1, 4, 7, 16, 200])
 def test_runs_of_rows_follow_c_order(block):
     rows = np.arange(105).reshape(7, 3, 5)
-    runs = running.map_rows(lambda index, first: (rows[index].ravel(), first), rows.shape, block)
+    runs = helpers.map_rows(lambda index, first: (rows[index].ravel(), first), rows.shape, block)
     assert all(run[0] == first and len(run) <= block for run, first in runs)
     np.testing.assert_array_equal(np.concatenate([run for run, _ in runs]), rows.ravel())
-
-
-def test_folding_visits_each_block_once(threads):
-    threads(3)
-    states = running.fold_blocks(lambda seen, i, j: seen.extend(range(i, j)), list, 1000, 7)
-    assert len(states) <= 3
-    assert sorted(i for state in states for i in state) == list(range(1000))
 
 
 def test_the_earliest_blocks_error_wins(threads):
@@ -46,23 +39,7 @@ def test_the_earliest_blocks_error_wins(threads):
         raise ValueError(f"block {start}")
 
     with pytest.raises(ValueError, match="block 0"):
-        running.map_blocks(fail, 8, 1)
-
-
-def test_blocks_before_a_failed_one_still_run(threads):
-    """Threads start far apart, so a late block can fail before an early one is reached."""
-    threads(2)
-    failed = threading.Event()
-
-    def fail(start, _):
-        if start == 0:
-            assert failed.wait(60)
-        elif start in (2, 4):
-            failed.set()
-            raise ValueError(f"block {start}")
-
-    with pytest.raises(ValueError, match="block 2"):
-        running.map_blocks(fail, 8, 1)
+        helpers.map_blocks(fail, 8, 1)
 
 
 def test_an_interrupted_call_waits_for_its_helpers_and_starts_no_more(threads):
@@ -77,15 +54,15 @@ def test_an_interrupted_call_waits_for_its_helpers_and_starts_no_more(threads):
         finished.append(start)
 
     with pytest.raises(KeyboardInterrupt):
-        running.map_blocks(run, 10, 1)
-    assert finished == [5]
+        helpers.map_blocks(run, 10, 1)
+    assert finished == [1]
 
 
 def test_helpers_share_the_callers_error_state(threads):
     threads(2)
     meeting = threading.Barrier(2, timeout=60)
     with np.errstate(over="raise"):
-        states = running.map_blocks(lambda *_: (meeting.wait(), np.geterr()["over"])[1], 2, 1)
+        states = helpers.map_blocks(lambda *_: (meeting.wait(), np.geterr()["over"])[1], 2, 1)
     assert states == ["raise", "raise"]
 
 
@@ -97,7 +74,7 @@ def test_brief_jobs_from_many_callers_are_each_done_once(threads, n):
 
     def caller(_):
         return all(
-            running.map_blocks(lambda i, _: i, 3, 1, brief=True) == [0, 1, 2]
+            helpers.map_blocks(lambda i, _: i, 3, 1) == [0, 1, 2]
             and np.array_equal(fp.softmax(logits), wanted)
             for _ in range(300)
         )
@@ -110,37 +87,79 @@ def test_helpers_keep_nothing_of_a_finished_call(threads):
     threads(2)
     meeting, values = threading.Barrier(2, timeout=60), np.zeros(3)
     alive = weakref.ref(values)
-    running.map_blocks(lambda *_, held=values: meeting.wait(), 2, 1)
+    helpers.map_blocks(lambda *_, held=values: meeting.wait(), 2, 1)
     del values
     assert alive() is None
 
 
-@pytest.mark.parametrize("size", [1, 7, 1000, 10**6, 10**12])
-@pytest.mark.parametrize("cost", [0.01, 100, 1e7])
-def test_planned_blocks_are_worth_a_thread_and_short_enough_for_ctrl_c(size, cost):
-    block, _ = running.plan(size, cost)
-    assert block == size or block * cost >= running.ALONE / 2
-    assert block == 1 or block * cost < 2e7
+@pytest.mark.parametrize(("size", "fewest", "most"), [(100, 1, 1), (6 * 10**6, 32, 100)])
+def test_a_millisecond_has_blocks_for_many_cores(size, fewest, most):
+    times = pool.block_times(lambda: fp.variance(np.zeros(size)))
+    assert fewest <= times.index(-1) <= most
+
+
+def test_kernels_take_the_callers_rounding_mode(threads, rng):
+    torch = pytest.importorskip("torch")
+    threads(4)
+    logs = np.full(10**6, 38.0)  # whose density is subnormal
+    assert fp.Gaussian(0, sd=1).pdf(logs).all()
+    if torch.set_flush_denormal(True):
+        try:
+            flushed = fp.Gaussian(0, sd=1).pdf(logs)
+        finally:
+            torch.set_flush_denormal(False)
+        assert not flushed.any()
+
+
+@pytest.mark.process
+def test_a_call_lets_go_of_the_gil_once(threads, rng):
+    """Each time that it lets go, the other thread gets a long turn."""
+    threads(3)
+    x, logits = rng.random(4 * 10**6), rng.random((2, 10**6))
+    calls = [
+        lambda: fp.variance(x),
+        lambda: fp.fit_polynomial(x, x[::-1], 5),
+        lambda: fp.logsumexp(logits),
+    ]
+    turns, done = [], threading.Event()
+
+    def hold():
+        while not done.is_set():
+            turns.append(time.perf_counter())
+            sum(range(2 * 10**7))  # which never lets go
+
+    for call in calls:
+        call()
+    other = threading.Thread(target=hold)
+    other.start()
+    try:
+        for call in calls:
+            before = len(turns)
+            call()
+            assert len(turns) - before <= 4
+    finally:
+        done.set()
+        other.join()
 
 
 def test_blocks_really_run_side_by_side(threads):
     threads(3)
     meeting = threading.Barrier(3, timeout=60)
-    assert sorted(running.map_blocks(lambda *_: meeting.wait(), 3, 1)) == [0, 1, 2]
+    assert sorted(helpers.map_blocks(lambda *_: meeting.wait(), 3, 1)) == [0, 1, 2]
 
 
 def test_a_task_may_use_the_pool_itself(threads):
     threads(2)
-    sums = running.map_blocks(lambda i, _: sum(running.map_blocks(lambda j, _: i * j, 4, 1)), 4, 1)
+    sums = helpers.map_blocks(lambda i, _: sum(helpers.map_blocks(lambda j, _: i * j, 4, 1)), 4, 1)
     assert sums == [0, 6, 12, 18]
 
 
 def test_threadpoolctl_sees_and_limits_the_pool(threads):
     threads(3)
-    (ours,) = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "fastprml"]
+    (ours,) = [info for info in threadpoolctl.threadpool_info() if info["user_api"] == "fastprml"]
     assert ours["num_threads"] == 3
     with threadpoolctl.threadpool_limits(1):
-        assert set(running.map_blocks(lambda *_: threading.get_ident(), 50, 1)) == {
+        assert set(helpers.map_blocks(lambda *_: threading.get_ident(), 50, 1)) == {
             threading.get_ident()
         }
     assert fp.get_num_threads() == 3

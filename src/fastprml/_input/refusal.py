@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
-from fastprml._run.threads import RowIndex, map_rows
+from fastprml._run.helpers import RowIndex, map_rows
 
 # Flags for the entries of an array, or a function that gives them for a block of it in float64.
 Test = Array | Callable[[Array], Array]

@@ -2,7 +2,7 @@
 families = {'simd/primitives': ['float32', 'float64']}
 plain_modules = ['run/fastprml_cpu', 'run/pool']
 python_files = ['__init__.py', 'run/__init__.py', 'simd/__init__.py']
-foreach topic : ['losses', 'polynomial', 'information', 'probability']
+foreach topic : ['losses', 'polynomial', 'information', 'probability', 'decision']
   subdir(topic)
   python_files += topic / '__init__.py'
 endforeach

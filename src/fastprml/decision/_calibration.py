@@ -13,7 +13,8 @@ from fastprml._input.axes import as_targets, check_rows
 from fastprml._input.distributions import SUM_TOLERANCE, refuse_rows
 from fastprml._input.options import whole_number
 from fastprml._input.refusal import first_where, is_not_index, is_not_probability, refuse, subscript
-from fastprml.probability._blocks import DISTRIBUTIONS, over_rows, working_type
+from fastprml.decision._kernels import DECISIONS
+from fastprml.probability._kernels import working_type
 from fastprml.probability._validation import class_table
 
 GapSums = tuple[float, float, float]
@@ -132,24 +133,14 @@ def fit_temperature(
     truth, tolerance = _labels(labels, logits, table, "logits", classes)
     own_type = _working_type(table, truth)
 
-    def block_sums(rows: Array, targets: Array, beta: float, dtype: DType) -> GapSums | None:
-        kernel = DISTRIBUTIONS[dtype].gap_sums
-        if table.ndim > 1:
-            return kernel(rows, targets, tolerance, beta)
-        odds, hits = np.asarray(rows, dtype), np.asarray(targets, dtype)
-        rows = np.array([np.minimum(-odds, 0), np.minimum(odds, 0)]).T
-        return kernel(rows, np.array([1 - hits, hits]).T, SUM_TOLERANCE, beta)
-
     def gap_sums(beta: float, dtype: DType = own_type) -> GapSums:
         if dtype is not FLOAT64 and not 1e-9 < beta < 1e9:
             dtype = FLOAT64
-        rows = table if table.ndim > 1 else table[:, None]
-        parts = over_rows(block_sums, rows, 6, (table, truth), beta, dtype)
-        if None in parts:
+        if (sums := DECISIONS[dtype].gap_sums(table, truth, SUM_TOLERANCE, beta)) is None:
             if dtype is FLOAT64:
                 _explain_logits(table, truth, tolerance)
             return gap_sums(beta, FLOAT64)
-        label_gap, gap, curvature = map(sum, zip(*parts, strict=True))
+        label_gap, gap, curvature = sums
         # Near the root, the rounding of the gaps reaches T multiplied by gap / curvature.
         sensitive = 0.9 * label_gap < gap < 1.1 * label_gap and curvature < gap / 8
         if dtype is not FLOAT64 and (sensitive or label_gap * min(beta, 1) < 1e-15):
@@ -239,16 +230,9 @@ def _tally(
     bins = whole_number(bins, "bins", 1)
     if bins > _MOST_BINS:
         raise ValueError(f"bins is {bins:,}, over the limit of {_MOST_BINS:,}. Use fewer bins.")
-    kernel, binary = DISTRIBUTIONS[_working_type(table, truth)].tally, table.ndim == 1
-    tolerance, rows = (0.0, table[:, None]) if binary else (SUM_TOLERANCE, table)
-    # Each block has its own bins, which must stay small beside its rows.
-    cost, fewest = 1.5 + 24 / rows.shape[-1], 1 + 128 * bins // (rows.shape[-1] + 8)
-    parts = over_rows(
-        kernel, rows, cost, (table, truth), tolerance, label_tolerance, bins, fewest=fewest
-    )
-    sums = [part for part in parts if part is not None]
-    if len(sums) < len(parts):
-        if binary:
+    sums = np.empty((3, bins))
+    if not DECISIONS[_working_type(table, truth)].tally(table, truth, SUM_TOLERANCE, sums):
+        if table.ndim == 1:
             advice = (
                 "A 1-D array holds probabilities of class 1. For log-odds, apply sigmoid first."
             )
@@ -256,7 +240,7 @@ def _tally(
         else:
             refuse_rows(table, "probabilities")
         _explain_labels(table, truth, label_tolerance)
-    return sum(sums[1:], sums[0])
+    return sums
 
 
 def _explain_labels(table: Array, truth: Array, tolerance: float) -> None:

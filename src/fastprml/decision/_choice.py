@@ -5,20 +5,17 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, float_type
+from fastprml._arrays import FLOAT64, Array, DType, dense, float_type
 from fastprml._input.axes import as_labelled, is_plain, labels_of, matched
 from fastprml._input.distributions import SUM_TOLERANCE, refuse_rows
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import real_number
 from fastprml._input.refusal import refuse
+from fastprml._run.helpers import RowIndex, map_rows
+from fastprml._run.memory import empty
+from fastprml.decision._kernels import DECISIONS
 from fastprml.decision._risks import Risks
-from fastprml.probability._blocks import (
-    DISTRIBUTIONS,
-    extent,
-    is_side_by_side,
-    over_rows,
-    working_type,
-)
+from fastprml.probability._kernels import DISTRIBUTIONS, empty_table, extent, working_type
 from fastprml.probability._validation import class_table
 
 _NATIVE_ENTRIES = 80**2  # of a loss matrix; beyond it, BLAS is faster
@@ -46,22 +43,16 @@ def expected_loss(posteriors: ArrayLike, loss: ArrayLike) -> Array:
     """
     table = class_table(posteriors, "posteriors")
     matrix = _loss_matrix(loss, posteriors, table.shape[-1])
-    dtype, tolerance = float_type(table), SUM_TOLERANCE
+    dtype = float_type(table)
     computing = dtype if len(matrix) <= _MOST_SINGLE_TERMS else FLOAT64
-    kernels, decisions = DISTRIBUTIONS[computing], matrix.shape[1]
-    shape = (*table.shape[:-1], decisions)
-    out: Array = np.empty(shape, dtype, "F" if is_side_by_side(table) else "C")
-    if matrix.size <= _NATIVE_ENTRIES and all(
-        over_rows(kernels.risks, table, 2 + decisions // 8, (out, table), matrix, tolerance)
-    ):
-        return out
-    risks, out = Risks(matrix, _is_finite(matrix), computing), np.empty(shape, dtype)
-
-    def fill(result: Array, block: Array) -> bool:
-        risks(block, result)
-        return kernels.are_distributions(block, tolerance)
-
-    if not all(over_rows(fill, table, risks.cost, (out, table))):
+    if (by_decision := _for_kernels(matrix, computing)) is not None:
+        out = empty_table(table, dtype, matrix.shape[1])
+        valid = DECISIONS[computing].risks(out, table, by_decision, SUM_TOLERANCE)
+    else:
+        out, risks = empty((*table.shape[:-1], matrix.shape[1]), dtype), Risks(matrix, computing)
+        valid = DISTRIBUTIONS[computing].are_distributions(table, SUM_TOLERANCE)
+        map_rows(lambda index, _: risks(table[index], out[index]), table.shape[:-1], risks.rows)
+    if not valid:
         refuse_rows(table, "posteriors")
     return out
 
@@ -96,19 +87,18 @@ def decide(
     table = class_table(posteriors, "posteriors")
     matrix = None if loss is None else _loss_matrix(loss, posteriors, table.shape[-1])
     threshold = -1.0 if reject_threshold is None else _threshold(reject_threshold, table)
-    out, tolerance = np.empty(table.shape[:-1], np.intp), SUM_TOLERANCE
-    kernel = DISTRIBUTIONS[working_type(table) if matrix is None else FLOAT64].choose
-    cost = 1 if matrix is None else 2 + matrix.shape[1] // 8
-    valid = (matrix is None or matrix.size <= _NATIVE_ENTRIES) and all(
-        over_rows(kernel, table, cost, (out, table), matrix, None, tolerance, threshold)
-    )
-    if not valid and matrix is not None:
-        risks = Risks(matrix, _is_finite(matrix), FLOAT64)
+    out, limits = empty(table.shape[:-1], np.dtype(np.intp)), (SUM_TOLERANCE, threshold)
+    choose = DECISIONS[working_type(table) if matrix is None else FLOAT64].choose
+    by_decision = None if matrix is None else _for_kernels(matrix, FLOAT64)
+    if matrix is None or by_decision is not None:
+        valid = choose(out, table, by_decision, None, *limits)
+    else:
+        risks = Risks(matrix, FLOAT64)
 
-        def fill(result: Array, block: Array) -> bool:
-            return kernel(result, block, None, risks(block), tolerance, threshold)
+        def fill(index: RowIndex, _: int) -> bool:
+            return choose(out[(*index, ...)], table[index], None, risks(table[index]), *limits)
 
-        valid = all(over_rows(fill, table, risks.cost, (out, table)))
+        valid = all(map_rows(fill, out.shape, risks.rows))
     if not valid:
         refuse_rows(table, "posteriors")
     return out if out.ndim else int(out)
@@ -141,10 +131,11 @@ def _loss_matrix(loss: ArrayLike, posteriors: ArrayLike, classes: int) -> Array:
     return matrix
 
 
-def _is_finite(matrix: Array) -> bool:
-    """Raises for an entry that is no loss."""
-    finite = math.isfinite(extent(matrix)[0])
-    if not finite:
+def _for_kernels(matrix: Array, dtype: DType) -> Array | None:
+    """The losses by decision, or None if they are too many, or are not finite in ``dtype``."""
+    total, lowest, highest = extent(matrix)
+    if not math.isfinite(total):
         advice = "Pass finite losses, or inf to rule a decision out."
         refuse(matrix, "loss", lambda entry: ~(entry > -np.inf), advice)
-    return finite
+    in_range = max(-lowest, highest) < (math.inf if dtype is FLOAT64 else 1e38)
+    return dense(matrix.T, dtype) if in_range and matrix.size <= _NATIVE_ENTRIES else None

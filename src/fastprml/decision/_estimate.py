@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array, float_type
 from fastprml._input.options import NanPolicy, omits_missing
-from fastprml._run.threads import map_blocks
+from fastprml._run.helpers import map_blocks
 from fastprml.decision._order import LONG, TIE, median, row_medians, tabulate
 from fastprml.decision._regression import minkowski_exponent, power_sum
-from fastprml.probability._blocks import BLOCK, extent
+from fastprml.probability._kernels import BLOCK, extent
 from fastprml.probability._moments import expectation, row_probabilities, sample_table
 from fastprml.probability._validation import refuse_samples
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array, float_type
-from fastprml._run.threads import map_blocks
+from fastprml._run.helpers import map_blocks
 
 TIE = 1e-13  # sums that differ by less than this, relatively, are equal but for rounding
 LONG = 2**21  # the most values in one selection

@@ -9,7 +9,7 @@ from fastprml._arrays import FLOAT64, Array
 from fastprml._input.axes import check_rows, per_class
 from fastprml._input.containers import has
 from fastprml.probability._bayes import logarithm, reweight
-from fastprml.probability._blocks import MOMENTS
+from fastprml.probability._kernels import extent
 from fastprml.probability._validation import SMALLEST_NORMAL, class_prior, class_table
 
 
@@ -40,12 +40,11 @@ def adjust_priors(
     classes = posteriors, "posteriors", table.shape[-1]
     training, _ = class_prior(training_priors, "training_priors", *classes, divisor=True)
     true, _ = class_prior(true_priors, "true_priors", *classes)
-    ratios = np.empty(len(true))
-    least = MOMENTS[FLOAT64].prior_ratio(true, 1.0, training, 1, ratios)
+    ratios = np.divide(true, training, dtype=FLOAT64)
     return reweight(
         {"posteriors": table},
         ratios,
-        least,
+        extent(ratios)[1],
         lambda _: logarithm(true) - logarithm(training),
         "true_priors is 0 for each class that it allows. Give those classes a prior above 0.",
     )
@@ -89,9 +88,8 @@ def combine_posteriors(posteriors: Iterable[ArrayLike], priors: ArrayLike) -> Ar
                 "Pass every model's posteriors for the same rows and classes."
             )
     prior, rarest = class_prior(priors, "priors", first, first_name, shape[-1], divisor=repeats > 0)
-    weights = np.empty(len(prior))
-    least = MOMENTS[FLOAT64].prior_ratio(None, rarest, prior, repeats, weights)
-    if least < SMALLEST_NORMAL:
+    weights = np.divide(rarest, prior, dtype=FLOAT64) ** repeats if repeats else np.ones(len(prior))
+    if (least := extent(weights)[1]) < SMALLEST_NORMAL:
         weights.fill(np.nan)  # they have underflowed, so every row needs logarithms
     return reweight(
         tables,

@@ -1,8 +1,6 @@
 """The loss functions for regression."""
 
-import functools
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +23,8 @@ from fastprml._input.integers import any_large, are_wide, difference
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import NanPolicy, omits_missing, real_number
 from fastprml._input.refusal import first_where, is_not_finite, refuse, subscript
-from fastprml.probability._blocks import MOMENTS, extent, over_rows
+from fastprml.decision._kernels import REGRESSION
+from fastprml.probability._kernels import MOMENTS, extent
 from fastprml.probability._moments import sample_table
 from fastprml.probability._validation import refuse_samples, scaled_weights
 
@@ -169,9 +168,8 @@ def decompose_squared_loss(
         zip(predicted.T, targets.T, strict=True) if targets.ndim == 2 else [(predicted, targets)]
     )
     for y, t in components:
-        mass = 0.0
-        for part in over_rows(kernel, table, 2 + 16 / len(t), (y, table), t):
-            reducible, noise, mass = reducible + part[0], noise + part[1], mass + part[2]
+        own_reducible, own_noise, mass = kernel(y, table, t)
+        reducible, noise = reducible + own_reducible, noise + own_noise
         check_total(table, "joint", mass)
     if not math.isfinite(reducible + noise):
         advice = "Only a state of probability 0 may have a value that is not finite."
@@ -197,16 +195,9 @@ def power_sum(
     signed: bool = False,
 ) -> float:
     """``Σ weight |scale (prediction − target)|^exponent``, with the terms' signs if ``signed``."""
-    kernel: Callable[..., float] = MOMENTS[FLOAT64].power_sum
     if weights is None and predictions.ndim == 2 and targets.flags.fnc:
         predictions, targets = predictions.T, targets.T  # the terms may come in any order
-    cost = 2 if exponent in (1, 2) else 4
-    rows = targets if targets.ndim == 2 else targets[:, None]
-    if predictions.ndim == targets.ndim:
-        cut = predictions, targets, weights
-        return sum(over_rows(kernel, rows, cost, cut, exponent, scale, signed))
-    kernel = functools.partial(kernel, predictions)
-    return sum(over_rows(kernel, rows, cost, (targets, weights), exponent, scale, signed))
+    return REGRESSION[FLOAT64].power_sum(predictions, targets, weights, exponent, scale, signed)
 
 
 def _explain_loss(predicted: Array, observed: Array, weights: Array | None, omit: bool) -> None:

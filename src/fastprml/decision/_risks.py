@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array, DType
-from fastprml.probability._blocks import extent
+from fastprml.probability._kernels import BLOCK, extent
 
 # BLAS starts threads of its own for a product of more multiplications than about this, and they
 # would fight ours. So a small matrix gets products below it, and a large one gets BLAS to itself.
@@ -16,7 +16,8 @@ _FEWEST_ROWS = 64
 class Risks:
     """The expected losses of a block of rows, with 0 · inf = 0."""
 
-    def __init__(self, loss: Array, finite: bool, dtype: DType) -> None:
+    def __init__(self, loss: Array, dtype: DType) -> None:
+        finite = extent(loss)[2] < np.inf
         self._ruled_out = None if finite else (loss == np.inf).astype(dtype)
         loss = loss if finite else np.where(loss == np.inf, 0, loss)
         if loss.itemsize > dtype.itemsize and max(map(abs, extent(loss)[1:])) > 1e38:
@@ -24,8 +25,7 @@ class Risks:
         self._loss = loss.astype(dtype, copy=False)
         self._run = _SINGLE_THREADED // loss.size
         self._turn = threading.Lock()
-        # What `over_rows` needs: a product that has BLAS to itself gets long blocks.
-        self.cost = 1 / 16 if self._run < _FEWEST_ROWS else 2 + loss.shape[1] / 8
+        self.rows = BLOCK // max(loss.shape) + 1  # of one block
 
     def __call__(self, block: Array, out: Array | None = None) -> Array:
         classes, decisions = self._loss.shape

@@ -8,7 +8,7 @@ from fastprml._arrays import FLOAT32, FLOAT64, Array
 from fastprml._input.integers import rounded_down
 from fastprml._input.numbers import as_numbers
 from fastprml._input.refusal import describe
-from fastprml._run.threads import map_blocks
+from fastprml._run.helpers import map_blocks
 from fastprml.information._bin_times import as_samples
 from fastprml.information._kernels import COUNTING, QUANTILES, readable_type
 

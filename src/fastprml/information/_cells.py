@@ -7,7 +7,7 @@ import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
 from fastprml.information._binning import sort_in_place
-from fastprml.information._kernels import JOINT_TABLES, readable
+from fastprml.information._kernels import JOINT_TABLES
 
 BLOCK = 2**22  # cells for one call of a kernel
 
@@ -91,7 +91,7 @@ def sums_by(index: Array, counts: Array, size: int) -> Array:
     sums = np.zeros(size)
     for start in range(0, len(counts), BLOCK):
         part = slice(start, start + BLOCK)
-        JOINT_TABLES[FLOAT64].add_by_index(readable(index[part]), readable(counts[part]), sums)
+        JOINT_TABLES[FLOAT64].add_by_index(index[part], counts[part], sums)
     return sums
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
 from fastprml._input.options import check_choice
-from fastprml._run.threads import map_blocks
 from fastprml.information._cells import Cells, stored_counts
 from fastprml.information._chance import check_samples, check_whole
 from fastprml.information._kernels import JOINT_TABLES
@@ -143,12 +142,7 @@ def _adjusted(a: Array, b: Array, a_given_b: float, b_given_a: float, average: A
 
 def _chance_uncertainty(a: Array, b: Array, total: float) -> float:
     """E[H[a | b]]. Clusters of one size contribute alike, and there are under sqrt(2 N) sizes."""
-    sizes, given = _sizes(a), _sizes(b)
-
-    def run(start: int, stop: int) -> float:
-        return JOINT_TABLES[FLOAT64].expected_surprise(sizes[:, start:stop], given, total)
-
-    return math.fsum(map_blocks(run, sizes.shape[1], 2**13 // given.shape[1] | 1)) / total
+    return JOINT_TABLES[FLOAT64].expected_surprise(_sizes(a), _sizes(b)) / total
 
 
 def _sizes(margin: Array) -> Array:

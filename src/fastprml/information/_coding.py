@@ -12,14 +12,7 @@ from fastprml._input.labels import FACTORIZING, factorize
 from fastprml._input.refusal import first_where
 from fastprml._input.weights import check_weights
 from fastprml.information._cells import Cells, add_up, fits_dense, sums_by
-from fastprml.information._counting import (
-    MISSING,
-    REFUSED,
-    Dimension,
-    count_cells,
-    extremes,
-    locate,
-)
+from fastprml.information._counting import MISSING, REFUSED, Dimension, count_cells, extremes
 from fastprml.information._kernels import COUNTING, readable, readable_type
 
 
@@ -138,7 +131,7 @@ def _tabulate_sparse(
     missing: list[Array] = []
     for values, lowest, size, levels, gaps in codings:
         index = np.empty(values.size, np.int32)
-        locate(Dimension(values, (lowest, size), REFUSED), index)
+        COUNTING[FLOAT64].locate_cells([Dimension(values, (lowest, size), REFUSED)], index)
         indices.append(index)
         if index.max(initial=0) == size:
             (refused if levels is None else missing).append(index == size)

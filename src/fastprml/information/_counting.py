@@ -1,4 +1,4 @@
-"""Running the counting kernels over blocks of samples, for histograms and contingency tables."""
+"""What histograms and contingency tables share: their arguments, and the counting kernel."""
 
 from typing import Any, NamedTuple
 
@@ -8,8 +8,8 @@ from fastprml._arrays import FLOAT64, Array
 from fastprml._input.axes import check_rows, in_order_of, is_plain
 from fastprml._input.containers import column_names
 from fastprml._input.weights import check_weights
-from fastprml._run.threads import ALONE, fold_blocks, map_blocks, plan
-from fastprml.information._kernels import COUNTING, readable
+from fastprml._run.helpers import map_rows
+from fastprml.information._kernels import COUNTING
 
 # The first five are the places, after a table's own cells, where such samples are counted.
 BELOW, ABOVE, REFUSED, DROPPED, MISSING, CLIPPED = range(6)
@@ -24,9 +24,6 @@ class Dimension(NamedTuple):
 
 
 MAX_DIMENSIONS = 32
-
-_BLOCK = 2**18
-_SCAN = 0.1  # nanoseconds to read a sample; to bin it takes about four times that
 
 
 def in_one_order(arguments: tuple[Any, ...], names: list[str], weights: Any) -> list[Any]:
@@ -69,101 +66,24 @@ def argument_names(name: str, arguments: tuple[Any, ...]) -> list[str]:
     return [name]
 
 
-def _flat_part(array: Array, start: int, stop: int) -> Array:
-    """``array.ravel()[start:stop]``, copying at most three times that many entries."""
-    if array.ndim == 1:
-        return array[start:stop]
-    if array.flags.c_contiguous:
-        return array.reshape(-1)[start:stop]
-    inner, stop = array.size // len(array), min(stop, array.size)
-    first, last = start // inner, (stop - 1) // inner
-    if inner <= stop - start:
-        return array[first : last + 1].reshape(-1)[start - first * inner : stop - first * inner]
-    return np.concatenate(
-        [
-            _flat_part(array[i], max(start - i * inner, 0), stop - i * inner)
-            for i in range(first, last + 1)
-        ]
-    )
-
-
-def _memory_order(array: Array) -> list[int]:
-    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
-
-
-def _cut(axes: list[Dimension], start: int, stop: int) -> list[Any]:
-    return [(readable(_flat_part(axis[0], start, stop)), *axis[1:]) for axis in axes]
-
-
 def count_cells(axes: list[Dimension], cells: int, weights: Array | None) -> Array:
     """The flat table of counts, followed by those that are set aside."""
-    size = axes[0][0].size
-    if axes[0][0].ndim > 1 and weights is None:  # sums of weights would depend on the layout
-        order = _memory_order(axes[0][0])
-        axes = [axis._replace(samples=axis.samples.transpose(order)) for axis in axes]
-    count = COUNTING[FLOAT64].count
-
-    def new_table() -> Array:
-        return np.zeros(cells + MISSING + 1, np.int64 if weights is None else FLOAT64)
-
-    def add(table: Array, start: int, stop: int) -> Array:
-        masses = None if weights is None else readable(_flat_part(weights, start, stop))
-        if not count(_cut(axes, start, stop), masses, table) and weights is not None:
-            check_weights(weights, "sample_weight")
-            raise ValueError("sample_weight is too large for float64. Rescale it.")
-        return table
-
-    cost = 4 * _SCAN * (len(axes) + (weights is not None))
-    if size * cost <= 2 * ALONE:
-        return add(new_table(), 0, size)
-    # Each call first goes through the edges, which must stay a small part of its work.
-    block, brief = plan(size, cost)
-    block = min(max(min(block, 2 * _BLOCK), 64 * max(len(axis.grid) for axis in axes)), 2**22)
-
-    def add_in_turn(start: int, stop: int) -> Array:
-        table = new_table()
-        for first in range(start, stop, block):
-            add(table, first, min(first + block, stop))
-        return table
-
-    if 2 * cells > size or cells > 2**23:  # a second table would cost more than it saves
-        return add_in_turn(0, size)
-    if weights is None:
-        tables = fold_blocks(add, new_table, size, block, brief)
-    else:  # sums of floats depend on their order, so the parts cannot depend on the threads
-        parts = 2 * max(1, min(8, size // (2 * block), size // (64 * cells), 2**21 // cells))
-        tables = map_blocks(add_in_turn, size, -(-size // parts), brief)
-    with np.errstate(over="ignore"):
-        for table in tables[1:]:
-            tables[0] += table
-    return tables[0]
-
-
-def locate(axis: Dimension, out: Array) -> None:
-    """Write each sample's bin to ``out``, or the number of bins if it has none."""
-    for start in range(0, len(out), 16 * _BLOCK):
-        stop = start + 16 * _BLOCK
-        COUNTING[FLOAT64].locate(_cut([axis], start, stop), out[start:stop])
+    table = np.zeros(cells + MISSING + 1, np.int64 if weights is None else FLOAT64)
+    if not COUNTING[FLOAT64].count(axes, weights, table) and weights is not None:
+        check_weights(weights)
+        raise ValueError("sample_weight is too large for float64. Rescale it.")
+    return table
 
 
 def extremes(samples: Array, kept: Array | None = None) -> tuple[Any, Any]:
     """The lowest and highest kept sample, exactly and ignoring NaN; reversed if there is none."""
     kernel = COUNTING[FLOAT64].extremes
-    if samples.ndim > 1:
-        order = _memory_order(samples)
-        samples, kept = samples.transpose(order), None if kept is None else kept.transpose(order)
-    elif kept is None and len(samples) * _SCAN <= ALONE:
-        return kernel(readable(samples))
-
-    def run(start: int, stop: int) -> tuple[Any, Any]:
-        block = _flat_part(samples, start, stop)
-        return kernel(readable(block if kept is None else block[_flat_part(kept, start, stop)]))
-
-    block, brief = plan(samples.size, _SCAN)
-    found = map_blocks(run, samples.size, min(block, 4 * _BLOCK), brief)
+    if kept is None:
+        return kernel(samples)
+    found = map_rows(lambda index, _: kernel(samples[index][kept[index]]), samples.shape, 2**20)
     return min(low for low, _ in found), max(high for _, high in found)
 
 
 def check_sums(counts: Array) -> None:
-    if counts.dtype.kind == "f" and counts.size and extremes(counts.reshape(-1))[1] == np.inf:
+    if counts.dtype.kind == "f" and counts.size and extremes(counts)[1] == np.inf:
         raise ValueError("sample_weight adds up to more than float64 can hold. Rescale it.")

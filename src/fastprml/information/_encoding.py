@@ -15,15 +15,15 @@ from fastprml._input.options import CountingNanPolicy
 from fastprml._input.refusal import refuse
 from fastprml._input.tables import Frame
 from fastprml._input.times import times_of
-from fastprml._run.threads import map_blocks
+from fastprml._run.helpers import map_blocks
+from fastprml._run.memory import empty
 from fastprml.information import _column_rule as rule
 from fastprml.information._binning import before_nan, sort_samples
 from fastprml.information._chance import Order
-from fastprml.information._kernels import PAIRS, QUANTILES, readable, readable_type
+from fastprml.information._kernels import PAIRS, QUANTILES, readable_type
 
 BYTE_LEVELS = 255  # and one code for a gap
 
-_BLOCK = 2**19
 _QUANTITIES = numbers.Number, datetime.time
 
 
@@ -150,26 +150,13 @@ class Encoder:
         """
         rows, width = matrix.shape
         kernels = PAIRS[FLOAT64]
-        encoded, narrow = _empty(width, rows), np.empty(width, bool)
-        narrow.fill(True)
-        first_rows = readable(matrix[:256])
-
-        def encode_rows(start: int, stop: int) -> None:
-            for j in range(0, width, 2**12):
-                some = slice(j, j + 2**12)
-                block, codes = readable(matrix[start:stop, some]), encoded.codes[some, start:stop]
-                kernels.encode(block, first_rows[:, some], codes, narrow[some])
-
-        map_blocks(encode_rows, rows, max(_BLOCK // width // 512, 1) * 512)
+        encoded = _empty(width, rows)
+        narrow = kernels.encode(matrix, encoded.codes)
         if self.present is not None:
             encoded = encoded._replace(codes=encoded.codes.compress(self.present, 1))
         codes, levels, symbols = encoded[:3]
         few, gaps = min(self._few(), BYTE_LEVELS), self.nan_policy != "raise"
-
-        def close_up(i: int, j: int) -> None:
-            kernels.close_up(codes[i:j], few, gaps, narrow[i:j], levels[i:j], symbols[i:j])
-
-        map_blocks(close_up, width, 8 * _BLOCK // rows | 1)
+        kernels.close_up(codes, few, gaps, narrow, levels, symbols)
         encoded.orders[:, 0] = levels * (narrow & self.adaptive)
         return encoded, narrow
 
@@ -275,7 +262,7 @@ class Encoder:
 def _empty(width: int, rows: int) -> Variables:
     levels, symbols = np.empty(width, np.int64), np.empty(width, np.int64)
     orders = np.zeros((width, 2), np.int64)
-    return Variables(np.empty((width, rows), np.uint8), levels, symbols, orders, {})
+    return Variables(empty((width, rows), np.dtype(np.uint8)), levels, symbols, orders, {})
 
 
 def _gather(matrix: Array, group: list[int]) -> Array:

@@ -1,4 +1,4 @@
-"""The native modules of this topic, and the arrays that they can read in place."""
+"""The native modules of this topic, and arrays in types that NumPy computes in well."""
 
 from typing import TYPE_CHECKING
 

@@ -12,14 +12,14 @@ from fastprml._input.axes import Axis, as_labelled, check_axis, is_plain
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import nats_per_unit, real_number
 from fastprml._input.refusal import is_not_probability, refuse
-from fastprml._run.threads import RowIndex, map_rows, plan
+from fastprml._run.memory import empty
 from fastprml.information._alignment import aligned_counts
 from fastprml.information._bin_times import in_days
 from fastprml.information._cells import stored_counts
 from fastprml.information._contingencies import Contingency
 from fastprml.information._display import CountTable
 from fastprml.information._histograms import Histogram
-from fastprml.information._kernels import MEASURES, readable
+from fastprml.information._kernels import MEASURES
 from fastprml.information._rows import (
     CROSS_ENTROPY,
     ENTROPY,
@@ -68,21 +68,10 @@ def surprisal(p: ArrayLike, *, base: float | None = None) -> float | Array:
         p = counts / counts.sum()
     probabilities, unit = as_numbers(p, "p"), nats_per_unit(base)
     dtype = float_type(probabilities)
-    kernel = MEASURES[dtype].surprisal
-    source = probabilities
-    if transposed := source.ndim > 1 and source.flags.fnc:
-        source = source.T
-    results = np.empty(source.shape, dtype)
-    block, brief = plan(source.size, 0.04 * dtype.itemsize)
-    if block == source.size:
-        valid = kernel(readable(source if source.ndim == 1 else source.ravel()), unit, results, 0)
-    else:
-
-        def run(index: RowIndex, first: int) -> bool:
-            return kernel(readable(source[index].reshape(-1)), unit, results, first)
-
-        valid = all(map_rows(run, source.shape, min(block, 2**19), brief))
-    if not valid:
+    transposed = probabilities.ndim > 1 and probabilities.flags.fnc
+    source = probabilities.T if transposed else probabilities
+    results = empty(source.shape, dtype)
+    if not MEASURES[dtype].surprisal(source, unit, results):
         advice = "Pass probabilities from 0 to 1."
         with np.errstate(invalid="ignore"):  # in their own type, which may be wider than float64
             refuse(probabilities, "p", is_not_probability(probabilities), advice)

@@ -1,12 +1,14 @@
 """The mutual information of encoded columns with one partner at a time."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
 from fastprml._lazy import lazy
-from fastprml._run.threads import map_blocks
+from fastprml._run.helpers import map_blocks
+from fastprml._run.memory import empty
 from fastprml.information._cells import stored_counts
 from fastprml.information._chance import Gain, dispersion_of, gain
 from fastprml.information._coding import Coding, tabulate
@@ -18,7 +20,18 @@ from fastprml.information._tables import information
 
 _PLANE_SYMBOLS = 17  # past this, counting rows beats comparing bit planes
 _FEW_LABELS, _FILLED = 8, 5  # rows in a cell, for the second
-_BLOCK = 2**21  # rows, over all the pairs of one call
+
+
+class Planes(NamedTuple):
+    """Columns as the kernel takes them. The planes of column j begin at ``starts[j]``."""
+
+    codes: Array
+    levels: Array
+    symbols: Array
+    orders: Array
+    starts: Array
+    planes: Array
+    sizes: Array  # the number of bits in each plane
 
 
 class Pairs:
@@ -33,7 +46,7 @@ class Pairs:
         self._widest: int = max(variables.symbols.tolist())
 
     @lazy
-    def _all_columns(self) -> tuple[Array, ...]:
+    def _all_columns(self) -> Planes:
         return self._with_planes(*self.variables[:4])
 
     def _with_planes(
@@ -44,7 +57,7 @@ class Pairs:
         orders: Array,
         *,
         most: int = _PLANE_SYMBOLS,
-    ) -> tuple[Array, ...]:
+    ) -> Planes:
         """The form that the kernel takes, with bit planes for up to ``most`` symbols."""
         starts = np.zeros(len(codes) + 1, np.int64)
         if (
@@ -53,16 +66,14 @@ class Pairs:
             or self.rows < 256
             or codes.itemsize > 1
         ):
-            return codes, levels, symbols, orders, starts, starts[None], starts
+            return Planes(codes, levels, symbols, orders, starts, starts[None], starts)
         np.cumsum((symbols - 1) * (symbols <= most), out=starts[1:])
-        planes = np.empty((starts[-1] + 1, -(-self.rows // 512) * 8), np.uint64)
-        sizes = np.empty(len(planes), np.int64)
-
-        def fill(i: int, j: int) -> None:
-            PAIRS[FLOAT64].fill_planes(codes[i:j], starts[i : j + 1], planes, sizes)
-
-        map_blocks(fill, len(codes), _BLOCK // self.rows | 1)
-        return codes, levels, symbols, orders, starts, planes, sizes
+        planes = empty((starts[-1] + 1, -(-self.rows // 512) * 8), np.dtype(np.uint64))
+        columns = Planes(
+            codes, levels, symbols, orders, starts, planes, np.empty(len(planes), np.int64)
+        )
+        PAIRS[FLOAT64].fill_planes(columns)
+        return columns
 
     def against(
         self,
@@ -73,8 +84,7 @@ class Pairs:
     ) -> Array:
         """I[x; y], or I[x; y | z], for each chosen column x.
 
-        None is all the columns, for a caller with no further partner: their planes are not kept.
-        Under "chance", ``deviations`` gets that part of each `Gain`.
+        None is all the columns. Under "chance", ``deviations`` gets that part of each `Gain`.
         """
         columns = np.arange(self.width) if chosen is None else chosen
         nats = np.zeros(len(columns))
@@ -91,18 +101,7 @@ class Pairs:
             partners = self._with_planes(
                 codes, sizes[0], sizes[1], np.array(y.order, np.int64), most=64
             )
-            kept = None if chosen is None else self._all_columns
-
-            def run(i: int, j: int) -> None:
-                if kept:
-                    native, some = kept, columns[i:j]
-                else:
-                    native = self._with_planes(*(part[i:j] for part in self.variables[:4]))
-                    some = columns[: j - i]
-                own = None if deviations is None else deviations[i:j]
-                self._count(native, some, partners, 0, layers, nats[i:j], own)
-
-            map_blocks(run, len(columns), self._pairs_per_call(levels))
+            self._count(columns, partners, layers, nats, deviations)
         else:
             slow = list(range(len(columns)))
 
@@ -120,18 +119,8 @@ class Pairs:
 
     def matrix(self) -> Array:
         """I[x; y] for all pairs of columns."""
-        nats = np.zeros((self.width, self.width))
-        columns = np.arange(self.width, dtype=np.int64)
-        native, step = self._all_columns, self._pairs_per_call(self._widest)
-
-        def fill_rows(start: int, stop: int) -> None:
-            for i in range(start, stop):
-                for j in range(i, self.width, 8 * step):
-                    some = slice(j, j + 8 * step)
-                    self._count(native, columns[some], native, i, 1, nats[i, some])
-                nats[i:, i] = nats[i, i:]
-
-        map_blocks(fill_rows, self.width, step // self.width | 1)
+        nats, columns = np.empty((self.width, self.width)), np.arange(self.width)
+        self._count(None, self._all_columns, 1, nats, None)
         for j in range(self.width) if self._dispersion else sorted(self.variables.wide):
             variable = self.variables.variable(j)
             if j in self.variables.wide or self._is_thinned([variable, variable]):
@@ -142,10 +131,6 @@ class Pairs:
         """Whether the kernel's dense table is in proportion to the rows."""
         return levels < 2**16 and levels * self._widest <= min(max(8 * self.rows, 2**17), 2**22)
 
-    def _pairs_per_call(self, levels: int) -> int:
-        per_cell = 16 if self._by_chance else 2
-        return _BLOCK // (self.rows + per_cell * levels * self._widest + 256) | 1
-
     def _are_slow(self, chosen: Array, partners: list[Variable]) -> list[int]:
         wide = set(self.variables.wide)
         for j in chosen.tolist() if self._dispersion else ():
@@ -155,17 +140,15 @@ class Pairs:
 
     def _count(
         self,
-        columns: tuple[Array, ...],
-        chosen: Array,
-        partners: tuple[Array, ...],
-        partner: int,
+        chosen: Array | None,
+        partner: Planes,
         layers: int,
         out: Array,
-        deviations: Array | None = None,
+        deviations: Array | None,
     ) -> None:
         options = self.weights, self._dispersion, self.correction
         PAIRS[FLOAT64].information(
-            columns, chosen, partners, partner, layers, *options, out, deviations
+            self._all_columns, chosen, partner, layers, *options, out, deviations
         )
 
     def as_condition(self, z: Variable, y: Variable) -> Variable:

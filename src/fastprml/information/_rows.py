@@ -7,14 +7,13 @@ import numpy as np
 from fastprml._arrays import FLOAT32, FLOAT64, Array, DType, float_type
 from fastprml._input.axes import Axis, check_axis
 from fastprml._input.refusal import refuse
-from fastprml._run.threads import ALONE, RowIndex, map_blocks, map_rows, plan
-from fastprml.information._kernels import MEASURES, readable
+from fastprml._run.memory import empty
+from fastprml.information._kernels import MEASURES
 
 # As in the kernels. An entropy passes its counts as both p and q.
 ENTROPY, CROSS_ENTROPY, KL, JS, PSI = range(5)
 
-_COSTS = 0.3, 0.35, 0.45, 0.7, 0.5  # of each, in nanoseconds for a float64 bin
-_BLOCK = 2**18
+_LONG_ROW = 2**17  # bins, from which one row is shared among threads
 _SHORTEST_SINGLE = 1024  # below this, float32 arithmetic saves no time
 
 
@@ -132,8 +131,8 @@ def measure_rows(
     if p.ndim > 2 and not (p.flags.c_contiguous and q.flags.c_contiguous and not with_totals):
         order = _batch_order(p)
         p, q = p.transpose(*order, -1), q.transpose(*order, -1)
-    output = np.empty((2, *p.shape[:-1]) if with_totals else p.shape[:-1], dtype)
-    results, totals = (output[0], output[1]) if with_totals else (output, None)
+    output = empty((2, *p.shape[:-1]) if with_totals else p.shape[:-1], dtype)
+    results, totals = (output[0, ...], output[1, ...]) if with_totals else (output, None)
     failed = bool(output.size) and _fill(measure, p, q, pseudocount, unit, results, totals)
     if order:
         back = sorted(range(len(order)), key=order.__getitem__)
@@ -159,44 +158,29 @@ def _fill(
     totals: Array | None,
 ) -> bool:
     bins, dtype = p.shape[-1], results.dtype
-    if p.ndim != 2 and (p.ndim == 1 or (p.flags.c_contiguous and q.flags.c_contiguous)):
-        p, q = p.reshape(-1, bins), q.reshape(-1, bins)
-    # Rows that lie side by side in memory have to be read together.
-    together = 128 if p.shape[-2] >= 4 and abs(p.strides[-2]) < abs(p.strides[-1]) else 1
-    if bins > (_BLOCK if together == 1 else 32 * _BLOCK):
+    side_by_side = p.ndim > 1 and p.shape[-2] >= 4 and abs(p.strides[-2]) < abs(p.strides[-1])
+    if bins > _LONG_ROW * (64 if side_by_side else 2):
         for i, index in enumerate(np.ndindex(p.shape[:-1])):
             nats, total = _long_row(measure, p[index], q[index], pseudocount, dtype == FLOAT32)
             results.flat[i] = nats / unit
             if totals is not None:
                 totals.flat[i] = total
         return bool(np.isnan(results).any())
-    single = dtype == FLOAT32 and p.size >= _SHORTEST_SINGLE and (together == 1 or bins <= 2**16)
-
-    def run(index: RowIndex, first: int) -> bool:
-        p_block = readable(p[index])
-        q_block = p_block if measure == ENTROPY else readable(q[index])
-        arguments = measure, p_block, q_block, pseudocount, unit, results, totals, first
-        if single and not MEASURES[FLOAT32].rows(*arguments, False):
-            return False
-        return MEASURES[FLOAT64].rows(*arguments, single)
-
-    block, brief = plan(results.size, (bins + 8) * _COSTS[measure] / (1 + single))
-    if block == results.size:
-        return run((), 0)
-    block = max(block, min(together, max(8, 64 * _BLOCK // bins)))
-    return any(map_rows(run, p.shape[:-1], block, brief))
+    single = dtype == FLOAT32 and p.size >= _SHORTEST_SINGLE and (not side_by_side or bins <= 2**16)
+    arguments = measure, p, q, pseudocount, unit, results.reshape(-1), totals
+    if single and not MEASURES[FLOAT32].rows(*arguments, False):
+        return False
+    return MEASURES[FLOAT64].rows(*arguments, single)
 
 
 def _row(measure: int, p: Array, q: Array, pseudocount: float) -> float:
-    if len(p) * _COSTS[measure] > 3 * ALONE:
+    if len(p) > _LONG_ROW:
         return _long_row(measure, p, q, pseudocount, _are_single(p, q))[0]
-    p_block = readable(p)
-    q_block = p_block if q is p else readable(q)
     if len(p) >= _SHORTEST_SINGLE and _are_single(p, q):
-        nats = MEASURES[FLOAT32].row(measure, p_block, q_block, pseudocount)
+        nats = MEASURES[FLOAT32].row(measure, p, q, pseudocount)
         if nats == nats:
             return nats
-    return MEASURES[FLOAT64].row(measure, p_block, q_block, pseudocount)
+    return MEASURES[FLOAT64].row(measure, p, q, pseudocount)
 
 
 def _are_single(p: Array, q: Array) -> bool:
@@ -206,7 +190,7 @@ def _are_single(p: Array, q: Array) -> bool:
 def _long_row(
     measure: int, p: Array, q: Array, pseudocount: float, single: bool
 ) -> tuple[float, float]:
-    """The measure and the total of p, by blocks.
+    """The measure and the total of p.
 
     The terms need the totals. To read the row only once, they are first computed with totals
     that are guessed from a sample, and then corrected if that loses no digits.
@@ -214,25 +198,19 @@ def _long_row(
     if pseudocount and not all(row[:64].any() or row.any() for row in (p, q)):
         return math.nan, 0
     step = len(p) >> 9 | 1
-    sample = readable(p[::step]), readable(q[::step])
+    sample = p[::step], q[::step]
     # Float32 is not worth trying where it already fails on the sample.
     single = single and not math.isnan(MEASURES[FLOAT32].row(measure, *sample, pseudocount))
     kernels = MEASURES[FLOAT32 if single else FLOAT64]
     lift, lowest, highest, trusted = kernels.limits()
 
-    def sums(scales: tuple[float, float] | None, guessed: bool = False) -> list[float]:
-        def run(start: int, stop: int) -> tuple[float, ...]:
-            block = readable(p[start:stop])
-            other = block if measure == ENTROPY else readable(q[start:stop])
-            return kernels.segment(measure, block, other, pseudocount, scales, guessed)
-
-        parts = map_blocks(run, len(p), *plan(len(p), _COSTS[measure] / (1 + single)))
-        return [sum(column) for column in zip(*parts, strict=True)]
+    def sums(scales: tuple[float, float] | None, guessed: bool = False) -> tuple[float, ...]:
+        return kernels.row_sums(measure, p, q, pseudocount, scales, guessed)
 
     def in_range(*totals: float) -> bool:
         return all(lowest <= total <= highest for total in totals)
 
-    sample_p, sample_q, *_ = kernels.segment(measure, *sample, pseudocount, None, False)
+    sample_p, sample_q, *_ = kernels.row_sums(measure, *sample, pseudocount, None, False)
     guess = sample_p * step, sample_q * step
     guessed = measure in (ENTROPY, CROSS_ENTROPY, KL) and in_range(*guess)
     total_p, total_q, value, _, _, unmatched = sums(guess if guessed else None, guessed)

@@ -9,11 +9,10 @@ import numpy as np
 from fastprml._arrays import FLOAT64, Array, float_type
 from fastprml._input.containers import has
 from fastprml._input.numbers import as_numbers
-from fastprml._run.threads import RowIndex, map_rows, plan
 from fastprml.information._cells import BLOCK, Cells, add_up, cell_keys, renumber, sums_by
 from fastprml.information._contingencies import Contingency
 from fastprml.information._histograms import Histogram
-from fastprml.information._kernels import JOINT_TABLES, readable
+from fastprml.information._kernels import JOINT_TABLES
 from fastprml.information._rows import (
     ENTROPY,
     KL,
@@ -130,19 +129,11 @@ def _dense_information(tables: Array, correct: bool, outputs: int) -> Array:
     """Of tables with axes (..., layers, rows, columns). Three outputs include the entropies."""
     batch, shape = tables.shape[:-3], tables.shape[-3:]
     nats = np.empty((outputs, *batch))
-    cells = math.prod(shape)
-    kernel = JOINT_TABLES[FLOAT64].information
-
-    def run(index: RowIndex, first: int) -> None:
-        kernel(readable(tables[index]).reshape(-1, *shape), correct, nats, first)
-
-    if cells > _SMALL_TABLE:
-        for index in np.ndindex(batch):
-            nats[:, *index] = _large_information(tables[index], correct, outputs)
-    elif batch:
-        map_rows(run, batch, *plan(math.prod(batch), 0.7 * (cells + 16)))
-    else:
-        kernel(readable(tables)[None], correct, nats, 0)
+    if math.prod(shape) <= _SMALL_TABLE:
+        JOINT_TABLES[FLOAT64].information(tables.reshape(-1, *shape), correct, nats)
+        return nats
+    for index in np.ndindex(batch):
+        nats[:, *index] = _large_information(tables[index], correct, outputs)
     return nats
 
 
@@ -253,7 +244,7 @@ def _sparse_information(table: Cells, correct: bool) -> float:
     margins = row_sums, column_sums, totals, lacking
     nats = 0.0
     for start in range(0, len(counts), BLOCK):
-        rows, columns, cells = (readable(a[start : start + BLOCK]) for a in (x, y, counts))
+        rows, columns, cells = (a[start : start + BLOCK] for a in (x, y, counts))
         nats += JOINT_TABLES[FLOAT64].sparse_terms(rows, columns, cells, lift, *margins)
     missing = np.maximum(lacking[:, 0] + lacking[:, 1], 0) / np.maximum(totals, 1e-300)
     nats = (nats + float((row_sums * missing).sum())) / (total * lift)

@@ -1,7 +1,15 @@
 """Checks of arguments that several losses share."""
 
-from fastprml._arrays import FLOAT32, FLOAT64, DType
+from typing import Literal
+
+import numpy as np
+
+from fastprml._arrays import FLOAT32, FLOAT64, Array, DType, float_type
 from fastprml._input.options import positive_number
+from fastprml._input.output import check_out
+from fastprml._run.memory import empty_like
+
+Predictions = Literal["logits", "probabilities"]
 
 # Temperatures and class weights within these factors of 1 leave the kernels' sums room to spare.
 RANGE = {FLOAT32: 1e9, FLOAT64: 1e200}
@@ -25,3 +33,18 @@ def tempered(dtype: DType, temperature: float) -> tuple[DType, float]:
 
 def no_classes(name: str, shape: tuple[int, ...]) -> ValueError:
     return ValueError(f"{name} has shape {shape}, with no class along axis. Pass one or more.")
+
+
+def derivatives_of(
+    z: Array, count: int, out: Array | None, *others: Array | None
+) -> tuple[Array | None, Array | None, bool]:
+    """Memory for the gradient and the Hessian, if that many are wanted, and whether it is ``z``."""
+    dtype = float_type(z)
+    if out is not None:
+        grad = check_out(out, z.shape, dtype, z, *others)
+        return grad, None, np.may_share_memory(grad, z)
+    return (
+        empty_like(z, dtype) if count else None,
+        empty_like(z, dtype) if count > 1 else None,
+        False,
+    )

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprml._arrays import Array, float_type
@@ -13,8 +12,9 @@ from fastprml._input.numbers import as_numbers
 from fastprml._input.options import check_choice
 from fastprml._input.output import check_out
 from fastprml._input.weights import as_weights, broadcasts
-from fastprml._run.memory import empty, empty_pair
-from fastprml.losses._launch import run_elements
+from fastprml._run.memory import empty_like
+from fastprml.losses._arguments import Predictions, derivatives_of
+from fastprml.losses._kernels import BUILDS, BinaryTargets, Outputs
 from fastprml.losses._refusals import refuse_binary, refuse_swapped
 from fastprml.losses._results import (
     REDUCTIONS,
@@ -25,9 +25,6 @@ from fastprml.losses._results import (
     reduced,
     scalar_or_array,
 )
-
-if TYPE_CHECKING:
-    from fastprml._native.losses.losses import LossOperation
 
 
 def sigmoid(logits: ArrayLike, *, out: Array | None = None) -> FloatOrArray:
@@ -51,8 +48,8 @@ def sigmoid(logits: ArrayLike, *, out: Array | None = None) -> FloatOrArray:
     """
     z = as_numbers(logits, "logits")
     dtype = float_type(z)
-    result = empty(z, dtype) if out is None else check_out(out, z.shape, dtype, z)
-    run_elements(dtype, "sigmoid", z, None, None, None, 1.0, None, result, None)
+    result = empty_like(z, dtype) if out is None else check_out(out, z.shape, dtype, z)
+    BUILDS[dtype].sigmoid(z, result)
     return scalar_or_array(result) if out is None else out
 
 
@@ -89,7 +86,7 @@ def sigmoid_cross_entropy(
     >>> fp.sigmoid_cross_entropy([0.0, np.inf, np.inf], [1, 1, 0], reduction="none")
     array([0.69314718, 0.        ,        inf])
     """
-    return _cross_entropy("logit loss", logits, labels, sample_weight, pos_weight, reduction)[0]
+    return _cross_entropy("logits", logits, labels, sample_weight, pos_weight, reduction)[0]
 
 
 def sigmoid_cross_entropy_and_grad(
@@ -125,7 +122,7 @@ def sigmoid_cross_entropy_and_grad(
     array([-0.75,  0.25])
     """
     loss, grad, _ = _cross_entropy(
-        "logit loss", logits, labels, sample_weight, pos_weight, reduction, 1, out
+        "logits", logits, labels, sample_weight, pos_weight, reduction, 1, out
     )
     return LossAndGrad(loss, scalar_or_array(grad) if out is None else out)
 
@@ -150,7 +147,7 @@ def sigmoid_cross_entropy_grad_hess(
     >>> fp.sigmoid_cross_entropy_grad_hess([0.0, np.log(3)], [0, 1])
     GradHess(grad=array([ 0.5 , -0.25]), hess=array([0.25  , 0.1875]))
     """
-    _, grad, hess = _cross_entropy("logit loss", logits, labels, sample_weight, None, "sum", 2)
+    _, grad, hess = _cross_entropy("logits", logits, labels, sample_weight, None, "sum", 2)
     return GradHess(scalar_or_array(grad), scalar_or_array(hess))
 
 
@@ -183,12 +180,12 @@ def binary_cross_entropy(
     array([69.31471806,         inf,  0.        ])
     """
     return _cross_entropy(
-        "probability loss", probabilities, labels, sample_weight, None, reduction, classes=classes
+        "probabilities", probabilities, labels, sample_weight, None, reduction, classes=classes
     )[0]
 
 
 def _cross_entropy(
-    operation: LossOperation,
+    name: Predictions,
     predictions: ArrayLike,
     labels: ArrayLike,
     sample_weight: ArrayLike | None,
@@ -199,7 +196,6 @@ def _cross_entropy(
     classes: ArrayLike | None = None,
 ) -> tuple[Any, Any, Any]:
     """The loss, the gradient and the Hessian, or None for those past ``derivatives``."""
-    name = "logits" if operation == "logit loss" else "probabilities"
     z = as_numbers(predictions, name)
     check_choice(reduction, "reduction", REDUCTIONS)
     check_rows((name, "labels", "sample_weight"), predictions, labels, sample_weight)
@@ -212,35 +208,23 @@ def _cross_entropy(
         raise ValueError(
             f"labels has shape {t.shape}, but {name} has {shape}. They must match: reshape one."
         )
-    if operation == "probability loss":
+    if name == "probabilities":
         refuse_swapped(z, t)
     pos_weights = None if pos_weight is None else _pos_weights(pos_weight, predictions, shape)
 
-    grad = hess = None
-    scale, valid = 1.0, True
-    if derivatives:
-        if derivatives == 2:
-            grad, hess = empty_pair(z, dtype)
-        elif out is None:
-            grad = empty(z, dtype)
-        else:
-            grad = check_out(out, shape, dtype, z, t, weights, pos_weights)
-        divisor = float(z.size)
-        in_place = out is not None and np.may_share_memory(grad, z)
-        # The mean's divisor is needed before the gradient is written, and so is any error.
-        if in_place or (weights is not None and reduction == "mean"):
-            read = t if in_place else None
-            _, divisor, valid = run_elements(
-                dtype, "weigh", z, read, weights, pos_weights, 1.0, None, None, None
-            )
-        scale = reduced(1.0, divisor, "mean") if valid and reduction == "mean" else 1.0
-    losses = empty(z, dtype) if reduction == "none" else None
+    kernels, targets = BUILDS[dtype], BinaryTargets(t, weights, pos_weights)
+    grad, hess, in_place = derivatives_of(z, derivatives, out, t, weights, pos_weights)
+    divisor, valid = float(z.size), True
+    # The mean's divisor is needed before the gradient is written, and so is any error.
+    if in_place or (derivatives and weights is not None and reduction == "mean"):
+        _, divisor, valid = kernels.check_binary_targets(z, targets, in_place)
+    scale = reduced(1.0, divisor, "mean") if valid and derivatives and reduction == "mean" else 1.0
+    losses = empty_like(z, dtype) if reduction == "none" else None
     if valid:
-        total, weight, valid = run_elements(
-            dtype, operation, z, t, weights, pos_weights, scale, losses, grad, hess
-        )
+        kernel = kernels.binary_logit_loss if name == "logits" else kernels.binary_probability_loss
+        total, weight, valid = kernel(z, targets, Outputs(losses, grad, hess, scale))
     if not valid:
-        refuse_binary(t, z if operation == "probability loss" else None, weights, pos_weight)
+        refuse_binary(t, z if name == "probabilities" else None, weights, pos_weight)
     loss = reduced(total, weight, reduction) if losses is None else scalar_or_array(losses)
     return loss, grad, hess
 

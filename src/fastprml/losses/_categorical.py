@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array, DType, dense, float_type
 from fastprml._input.axes import Axis, as_targets, check_axis, check_rows, like, per_class
-from fastprml._input.distributions import SUM_TOLERANCE
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import check_choice, real_number, whole_number
-from fastprml._input.output import check_out
 from fastprml._input.weights import as_weights, check_weights
-from fastprml._run.memory import empty, empty_pair
-from fastprml.losses._arguments import computing_type, no_classes, tempered
-from fastprml.losses._launch import run_rows
+from fastprml._run.memory import empty
+from fastprml.losses._arguments import (
+    Predictions,
+    computing_type,
+    derivatives_of,
+    no_classes,
+    tempered,
+)
+from fastprml.losses._kernels import BUILDS, Outputs, Targets
 from fastprml.losses._refusals import refuse_categorical, refuse_swapped
 from fastprml.losses._results import (
     REDUCTIONS,
@@ -27,9 +31,6 @@ from fastprml.losses._results import (
     reduced,
     scalar_or_array,
 )
-
-if TYPE_CHECKING:
-    from fastprml._native.losses.losses import LossOperation
 
 # class_weight, ignore_index, label_smoothing and temperature
 Options = tuple[ArrayLike | None, int | None, float, float]
@@ -86,7 +87,7 @@ def softmax_cross_entropy(
     array([0.31326169, 0.        ])
     """
     options = class_weight, ignore_index, label_smoothing, temperature
-    return _cross_entropy("logit loss", logits, labels, axis, sample_weight, reduction, options)[0]
+    return _cross_entropy("logits", logits, labels, axis, sample_weight, reduction, options)[0]
 
 
 def softmax_cross_entropy_and_grad(
@@ -128,7 +129,7 @@ def softmax_cross_entropy_and_grad(
     """
     options = class_weight, ignore_index, label_smoothing, temperature
     loss, grad, _, _ = _cross_entropy(
-        "logit loss", logits, labels, axis, sample_weight, reduction, options, 1, out
+        "logits", logits, labels, axis, sample_weight, reduction, options, 1, out
     )
     return LossAndGrad(loss, grad if out is None else out)
 
@@ -154,9 +155,7 @@ def softmax_cross_entropy_grad_hess(
     >>> fp.softmax_cross_entropy_grad_hess([[0.0, np.log(3)]], [1.0])
     GradHess(grad=array([[ 0.25, -0.25]]), hess=array([[0.1875, 0.1875]]))
     """
-    _, grad, hess, _ = _cross_entropy(
-        "logit loss", logits, labels, axis, sample_weight, "sum", None, 2
-    )
+    _, grad, hess, _ = _cross_entropy("logits", logits, labels, axis, sample_weight, "sum", None, 2)
     return GradHess(grad, hess)
 
 
@@ -190,7 +189,7 @@ def categorical_cross_entropy(
     array([0.69314718,        inf])
     """
     return _cross_entropy(
-        "probability loss",
+        "probabilities",
         probabilities,
         labels,
         axis,
@@ -206,13 +205,13 @@ def loss_and_divisor(
 ) -> tuple[float, float]:
     """The two sums whose ratio is the mean loss. Unlike means, they add up over chunks."""
     total, _, _, weight = _cross_entropy(
-        "logit loss", logits, labels, -1, sample_weight, "sum", options
+        "logits", logits, labels, -1, sample_weight, "sum", options
     )
     return total, weight
 
 
 def _cross_entropy(
-    operation: LossOperation,
+    name: Predictions,
     predictions: ArrayLike,
     labels: ArrayLike,
     axis: Axis,
@@ -224,7 +223,6 @@ def _cross_entropy(
     classes: ArrayLike | None = None,
 ) -> tuple[Any, Any, Any, float]:
     """The loss, the gradient, the Hessian (None past ``derivatives``) and the mean's divisor."""
-    name = "logits" if operation == "logit loss" else "probabilities"
     z = as_numbers(predictions, name)
     axis = check_axis(axis, z, name, predictions)
     check_choice(reduction, "reduction", REDUCTIONS)
@@ -238,62 +236,50 @@ def _cross_entropy(
     if sample_weight is not None:
         weights = as_weights(like(sample_weight, "sample_weight", predictions, name), row_shape)
     y = as_targets(labels, predictions, name, shape, axis, classes, weights, ignore_index)
-    indices, targets = (y, None) if y.ndim < z.ndim else (None, y)
+    soft = y.ndim >= z.ndim
     if y.ndim > z.ndim:
         raise ValueError(
             f"labels has shape {y.shape}, with more axes than the {shape} of {name}. "
             f"Pass the {name} first, and the labels second."
         )
-    if y.shape != (row_shape if targets is None else shape):
+    if y.shape != (shape if soft else row_shape):
         raise ValueError(
             f"labels has shape {y.shape}, but {name} has {shape} with classes along axis {axis}. "
             f"Pass class indices of shape {row_shape}, or probabilities of shape {shape}."
         )
     if not n_classes:
         raise no_classes(name, shape)
-    if targets is not None and operation == "probability loss":
+    if soft and name == "probabilities":
         refuse_swapped(z, y)
 
     dtype = float_type(z)
     computing, temperature = tempered(dtype, temperature)
     if type(smoothing) is not float or smoothing:
         smoothing = _smoothing(smoothing)
-    ignored = np.nan if ignore_index is None else _ignored(ignore_index, targets, n_classes)
-    given, class_weights, class_total = None, None, float(n_classes)
+    ignored = np.nan if ignore_index is None else _ignored(ignore_index, soft, n_classes)
+    given = class_weights = None
     if class_weight is not None:
         given = per_class(class_weight, "class_weight", predictions, name, n_classes, axis)
         computing = _type_for_class_weights(given, n_classes, computing)
-        class_weights, class_total = dense(given, computing), float(given.sum(dtype=np.float64))
-    labelling = indices, weights, class_weights, class_total, ignored, smoothing, SUM_TOLERANCE
+        class_weights = dense(given, computing)
 
-    grad = hess = None
-    scale, valid = 1.0, True
-    if derivatives:
-        if derivatives == 2:
-            grad, hess = empty_pair(z, dtype)
-        elif out is None:
-            grad = empty(z, dtype)
-        else:
-            grad = check_out(out, shape, dtype, z, y, weights, given)
-        divisor = float(z.size // n_classes)
-        in_place = out is not None and np.may_share_memory(grad, z)
-        uneven = weights is not None or class_weights is not None or ignore_index is not None
-        # The mean's divisor is needed before the gradient is written, and so is any error.
-        if in_place or (uneven and reduction == "mean"):
-            read = targets if in_place or class_weights is not None else None
-            _, divisor, valid = run_rows(
-                computing, "weigh", z, axis, 1.0, read, labelling, 1.0, None, None, None
-            )
-        scale = reduced(1.0, divisor, "mean") if valid and reduction == "mean" else 1.0
-    losses = np.empty(row_shape, dtype) if reduction == "none" else None
-    if valid:
-        results = losses, grad, hess
-        total, weight, valid = run_rows(
-            computing, operation, z, axis, temperature, targets, labelling, scale, *results
-        )
+    kernels, targets = BUILDS[computing], Targets(y, weights, class_weights, ignored, smoothing)
+    grad, hess, in_place = derivatives_of(z, derivatives, out, y, weights, given)
+    divisor, valid = float(z.size // n_classes), True
+    uneven = weights is not None or class_weights is not None or ignore_index is not None
+    # The mean's divisor is needed before the gradient is written, and so is any error.
+    if in_place or (derivatives and uneven and reduction == "mean"):
+        _, divisor, valid = kernels.check_targets(z, axis, targets, in_place or given is not None)
+    scale = reduced(1.0, divisor, "mean") if valid and derivatives and reduction == "mean" else 1.0
+    losses = empty(row_shape, dtype) if reduction == "none" else None
+    outputs = Outputs(losses, grad, hess, scale)
+    if valid and name == "logits":
+        total, weight, valid = kernels.logit_loss(z, axis, temperature, targets, outputs)
+    elif valid:
+        total, weight, valid = kernels.probability_loss(z, axis, targets, outputs)
     if not valid:
         skipped = None if options is None else ignored
-        p = z if operation == "probability loss" else None
+        p = z if name == "probabilities" else None
         refuse_categorical(y, p, shape, axis, weights, skipped)
     loss = reduced(total, weight, reduction) if losses is None else scalar_or_array(losses)
     return loss, grad, hess, weight
@@ -306,9 +292,9 @@ def _smoothing(label_smoothing: float) -> float:
     return smoothing
 
 
-def _ignored(ignore_index: int, targets: Array | None, n_classes: int) -> float:
+def _ignored(ignore_index: int, soft: bool, n_classes: int) -> float:
     index = whole_number(ignore_index, "ignore_index", None)
-    if targets is not None and 0 <= index < n_classes:
+    if soft and 0 <= index < n_classes:
         raise ValueError(
             f"ignore_index is {index}, but labels holds probabilities. Pass class indices, or "
             "give those rows a sample_weight of 0."

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, float_type
+from fastprml._arrays import FLOAT64, Array, DType, float_type
 from fastprml._input.axes import Axis, check_axis, check_rows, like, per_class
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import nats_per_unit
 from fastprml._input.output import check_out
-from fastprml._run.memory import empty
+from fastprml._run.memory import empty, empty_like
 from fastprml.losses._arguments import no_classes, tempered
-from fastprml.losses._launch import run_rows
+from fastprml.losses._kernels import BUILDS
 from fastprml.losses._results import FloatOrArray, scalar_or_array
-
-if TYPE_CHECKING:
-    from fastprml._native.losses.losses import RowOperation
 
 Axes = Axis | tuple[Axis, ...] | None
 
@@ -108,7 +105,7 @@ def logsumexp(
     """
     z = as_numbers(logits, "logits")
     if type(axis) is int and b is None and not (keepdims or return_sign):
-        return _per_row("logsumexp", z, None, axis, 1.0, None)
+        return _log_total(z, check_axis(axis, z, "logits"))
     if b is not None:
         check_rows(("logits", "b"), logits, b)
         factors = like(b, "b", logits, "logits")
@@ -117,7 +114,7 @@ def logsumexp(
         z, factors = np.broadcast_arrays(z, factors)
     axes = _summed_axes(axis, z, logits)
     if b is None:
-        value = np.asarray(_per_row("logsumexp", _as_rows(z, axes), None, -1, 1.0, None))
+        value = np.asarray(_log_total(rows := _as_rows(z, axes), rows.ndim - 1))
         sign = np.where(value == value, value > -np.inf, value)
     else:
         value, sign = _signed_logsumexp(_as_rows(z, axes), _as_rows(factors, axes))
@@ -131,7 +128,7 @@ def _signed_logsumexp(z: Array, factors: Array) -> tuple[Array, Array]:
     """The sum is that of the exponentials, times the mean factor under their softmax."""
     dtype = float_type(z)
     z = z if factors.all() else np.where(factors != 0, z, np.array(-np.inf, dtype))
-    plain = np.asarray(_per_row("logsumexp", z, None, -1, 1.0, None), dtype)
+    plain = np.asarray(_log_total(z, z.ndim - 1), dtype)
     mean = np.einsum("...k,...k", softmax(z), factors, dtype=FLOAT64, casting="unsafe")
     if np.isinf(plain).any():
         limits = np.where(z == np.inf, np.sign(factors) * np.inf, 0).sum(axis=-1)
@@ -176,7 +173,11 @@ def softmax_entropy(
     array([2., 1.])
     """
     z = as_numbers(logits, "logits")
-    return _per_row("entropy", z, None, check_axis(axis, z, "logits", logits), temperature, base)
+    axis = check_axis(axis, z, "logits", logits)
+    values = _for_each_row(z, "logits", axis, float_type(z))
+    computing, temperature = tempered(values.dtype, temperature)
+    BUILDS[computing].entropy(z, axis, temperature, 1 / nats_per_unit(base), values)
+    return scalar_or_array(values)
 
 
 def softmax_kl_divergence(
@@ -222,16 +223,23 @@ def softmax_kl_divergence(
             f"q_logits has shape {q.shape}, but p_logits has {p.shape}. They must match; "
             "np.broadcast_to repeats a row without copying it."
         )
-    return _per_row("divergence", p, q, axis, temperature, base)
+    values = _for_each_row(p, "p_logits", axis, np.promote_types(float_type(p), float_type(q)))
+    computing, temperature = tempered(values.dtype, temperature)
+    BUILDS[computing].divergence(p, q, axis, temperature, 1 / nats_per_unit(base), values)
+    return scalar_or_array(values)
 
 
 def _per_class(
-    operation: RowOperation, logits: ArrayLike, axis: Axes, temperature: float, out: Array | None
+    operation: Literal["softmax", "log_softmax"],
+    logits: ArrayLike,
+    axis: Axes,
+    temperature: float,
+    out: Array | None,
 ) -> Array:
     z = as_numbers(logits, "logits")
     dtype = float_type(z)
     computing, temperature = tempered(dtype, temperature)
-    result = empty(z, dtype) if out is None else check_out(out, z.shape, dtype, z)
+    result = empty_like(z, dtype) if out is None else check_out(out, z.shape, dtype, z)
     if axis is None or isinstance(axis, tuple):
         axes = _summed_axes(axis, z, logits)
         rows, moved = _as_rows(result, axes), np.moveaxis(result, axes, range(-len(axes), 0))
@@ -240,27 +248,19 @@ def _per_class(
             moved[...] = rows.reshape(moved.shape)
     else:
         axis = check_axis(axis, z, "logits", logits)
-        run_rows(computing, operation, z, axis, temperature, None, None, 1.0, None, result, None)
+        getattr(BUILDS[computing], operation)(z, axis, temperature, result)
     return result if out is None else out
 
 
-def _per_row(
-    operation: RowOperation,
-    z: Array,
-    other: Array | None,
-    axis: int,
-    temperature: float,
-    base: float | None,
-) -> FloatOrArray:
-    name = "logits" if other is None else "p_logits"
-    axis = check_axis(axis, z, name)
-    dtype = float_type(z) if other is None or float_type(other) == float_type(z) else FLOAT64
-    computing, temperature = tempered(dtype, temperature)
-    scale = 1 / nats_per_unit(base)
-    values = np.empty(z.shape[:axis] + z.shape[axis + 1 :], dtype)
+def _for_each_row(z: Array, name: str, axis: int, dtype: DType) -> Array:
     if not z.shape[axis]:
-        if operation != "logsumexp":
-            raise no_classes(name, z.shape)
+        raise no_classes(name, z.shape)
+    return empty(z.shape[:axis] + z.shape[axis + 1 :], dtype)
+
+
+def _log_total(z: Array, axis: int) -> FloatOrArray:
+    values = empty(z.shape[:axis] + z.shape[axis + 1 :], float_type(z))
+    if not z.shape[axis]:
         values.fill(-np.inf)
-    run_rows(computing, operation, z, axis, temperature, other, None, scale, values, None, None)
+    BUILDS[values.dtype].logsumexp(z, axis, values)
     return scalar_or_array(values)

@@ -52,7 +52,7 @@ def solve_centred(
     solver, report = attempt(abscissa.for_kernels(x), abscissa)
     doubtful = _doubtful(solver, abscissa, wanted_terms)
     if report and len(doubtful) > 1:  # the work stopped at that series
-        doubtful &= np.arange(len(doubtful)) == report // 8
+        doubtful &= np.arange(len(doubtful)) == solver.failed_series
     if doubtful.any():
         flags = np.expand_dims(layout.by_series(doubtful), layout.axis)
         ticks = ticks_of(aligned)

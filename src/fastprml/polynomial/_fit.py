@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,6 @@ from numpy.typing import ArrayLike
 from fastprml._arrays import FLOAT64, Array
 from fastprml._input.axes import Axis, check_rows, in_order_of
 from fastprml._input.options import NanPolicy, omits_missing, whole_number
-from fastprml._run.threads import map_blocks, plan
 from fastprml.polynomial._abscissa import PLAIN, Abscissa, read_x
 from fastprml.polynomial._centring import solve_centred
 from fastprml.polynomial._records import (
@@ -94,8 +92,7 @@ class PolynomialFit(LeastSquaresFit):
         x, y, omit = read_x(x), self._layout.read_y(y), omits_missing(nan_policy)
         if not self._layout.shape and x.shape == y.shape == (y.size,) and y.size:
             task = (self.degree, self._design, self._solution, self._abscissa.place(x), y)
-            misfit = functools.partial(BUILDS[FLOAT64].misfit, *task)
-            total = sum(map_blocks(misfit, len(y), *plan(len(y), (self.degree + 10) / 48)))
+            total = BUILDS[FLOAT64].misfit(*task)
             if SAFE_SQUARES < total < math.inf:
                 return math.sqrt(total / len(y))
         return self._rms_error(x, "x", y, omit)
@@ -240,9 +237,8 @@ def fit_polynomial(
     options = (*model, -abscissa.origin, abscissa.week / 7)
     if report:
         check_values(x, y, weights, weighting, omit, layout)
-        series, reason = divmod(report, 8)
-        own = solver.design.shape[1] > 1
+        series, own = solver.failed_series, solver.design.shape[1] > 1
         subject = f"x for {layout.name_series(series)}" if own else "x"
-        raise failure(reason, solver.design[:, series if own else 0], options, subject)
+        raise failure(report, solver.design[:, series if own else 0], options, subject)
     solution = raised(solver.solution, degree + 1, origin, layout)
     return PolynomialFit(solver.design, solution, options, weighting, abscissa, layout)

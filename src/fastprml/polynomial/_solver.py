@@ -1,11 +1,9 @@
-"""Runs the least-squares kernel over series or over rows, and explains its failures."""
+"""Runs the least-squares kernel, and explains its failures."""
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from fastprml._arrays import FLOAT64, Array
-from fastprml._run.threads import ALONE, get_num_threads, map_blocks, plan
+from fastprml._run.memory import empty
 from fastprml.polynomial._records import (
     BUILDS,
     COUNT,
@@ -21,14 +19,6 @@ from fastprml.polynomial._samples import Layout, weight_name
 if TYPE_CHECKING:
     from fastprml._native.polynomial.least_squares import Solver
 
-_ONE_CALL = 4096  # values that are not worth cutting up at any degree
-_SHORT_PANEL = 40_000  # nanoseconds, up to which the rows of a panel are not
-
-
-def value_cost(degree: int) -> float:
-    """The nanoseconds that a value takes in one pass."""
-    return min(degree * (degree + 6) + 14, 2048) / 64
-
 
 def solve(
     x: Array,
@@ -43,46 +33,12 @@ def solve(
 ) -> tuple["Solver", int]:
     """Fit arrays whose first axis is the samples.
 
-    The report is 0, or 8 times the number of a series that failed, plus the reason.
+    The number is SOLVED, or the reason that the solver's ``failed_series`` failed.
     """
     solver = BUILDS[FLOAT64].Solver(
         x, y, weights, weighting, omit, options, tolerated, pilot, variables
     )
-    panels = solver.panels
-    if panels == 1 and y.size <= _ONE_CALL:
-        return solver, solver.solve(0, 1)
-    rows, degree = len(y), options[0] if variables is None else len(variables[0]) - 1
-    cost = value_cost(0 if pilot else degree) * solver.panel_series
-    # A series also costs its solve, which is worth this many rows.
-    panel = cost * (rows + 32 * (degree + 1))
-    if panel <= _SHORT_PANEL or (panels >= 8 and panel <= 256 * _SHORT_PANEL):
-        reports = map_blocks(solver.solve, panels, *plan(panels, panel))
-        return solver, next(filter(None, reports), 0)
-    step, brief = plan(rows, cost)
-    batch = max(4 * get_num_threads(), 2**15 // (solver.panel_series * (degree + 4) ** 2))
-    for number in range(panels):
-        if report := _solve_by_rows(solver, number, rows, max(step, 256), batch, brief):
-            return solver, report
-    return solver, 0
-
-
-def _solve_by_rows(
-    solver: "Solver", panel: int, rows: int, step: int, batch: int, brief: bool
-) -> int:
-    # Blocks are taken a batch at a time, which bounds the memory that their sums hold.
-    blocks = -(-rows // step)
-    edges = [min(rows, (rows * i // blocks + 63) // 64 * 64) for i in range(blocks + 1)]
-
-    def scan(ends: list[int]) -> None:
-        for part in map_blocks(lambda i, j: solver.scan(ends[i], ends[j]), len(ends) - 1, 1, brief):
-            solver.absorb(part)
-
-    solver.open(panel)
-    while True:
-        for first in range(0, blocks, batch):
-            scan(edges[first : first + batch + 1])
-        if not solver.advance():
-            return solver.close()
+    return solver, solver.solve()
 
 
 def solve_many(
@@ -179,19 +135,8 @@ def evaluate(
     out: Array | None = None,
 ) -> Array:
     """A quantity of each series at ``x``, of shape (rows,) or (rows, series): (rows, series)."""
-    kernel, degree = BUILDS[FLOAT64].evaluate, options[0]
     rows, series = len(x), solution.shape[1]
-    across = series >= 8 or (series > 1 and rows == 1)
     if out is None:
-        out = np.empty((rows, series)) if across or series == 1 else np.empty((series, rows)).T
-    task = (quantity, order, degree, options[5], design, solution, x, y, out)
-    cost = value_cost(degree) if quantity or order else (degree + 10) / 48
-    if rows * series * cost <= ALONE:
-        kernel(*task, 0, rows, 0, series)
-    elif series > 64 * rows or series > 4096:
-        block, brief = plan(series, rows * cost)
-        map_blocks(lambda i, j: kernel(*task, 0, rows, i, j), series, max(block, 512), brief)
-    else:
-        block, brief = plan(rows, series * cost)
-        map_blocks(lambda i, j: kernel(*task, i, j, 0, series), rows, -(-block // 64) * 64, brief)
+        out = empty((rows, series), FLOAT64, "C" if series >= 8 or 1 in (rows, series) else "F")
+    BUILDS[FLOAT64].evaluate(quantity, order, options[0], options[5], design, solution, x, y, out)
     return out

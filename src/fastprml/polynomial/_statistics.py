@@ -11,7 +11,7 @@ from fastprml._arrays import FLOAT64, Array
 from fastprml._input.axes import check_rows
 from fastprml._input.options import real_number
 from fastprml._input.refusal import refuse
-from fastprml._run.threads import map_blocks
+from fastprml._run.helpers import map_blocks
 from fastprml.polynomial._pickling import Picklable
 from fastprml.polynomial._records import (
     COUNT,

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fastprml._arrays import FLOAT64, Array
 from fastprml._input.axes import by_column, check_rows
 from fastprml._input.options import NanPolicy, omits_missing, whole_number
-from fastprml._run.threads import map_blocks, plan
+from fastprml._run.helpers import map_blocks
 from fastprml.polynomial._monomials import LOWER, POWER, VARIABLE, Monomials, monomials
 from fastprml.polynomial._records import (
     BUILDS,
@@ -149,7 +149,7 @@ class MultivariatePolynomialFit(LeastSquaresFit):
             map_blocks(
                 lambda i, j: self._expansion(points, basis, start).tabulate(i, j, None, out[i:j]),
                 len(points),
-                *plan(len(points), (terms + 8 * self._variables) / 6),
+                64 * (2**15 // (terms + 8 * self._variables) + 1),
             )
             return out
         expansion, size = self._expansion(points, basis, start), table_rows(terms)
@@ -178,7 +178,7 @@ class MultivariatePolynomialFit(LeastSquaresFit):
                 i, j, mixer, plain_size, out[:, i:j], variable, order
             )
 
-        map_blocks(fill, len(points), *plan(len(points), mixer.size * (order + 2) / 8))
+        map_blocks(fill, len(points), 64 * (2**15 // (mixer.size * (order + 2)) + 1))
         return out
 
     def _expansion(self, points: Array, basis: Array, start: Array | None = None) -> "Expansion":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
-from fastprml._run.threads import map_blocks
+from fastprml._run.helpers import map_blocks
 from fastprml.polynomial._matrices import Pair, product
 from fastprml.polynomial._monomials import LOWER, POWER, VARIABLE, monomials
 from fastprml.polynomial._records import BUILDS, Options

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
-from fastprml._run.threads import map_blocks, plan
 from fastprml.polynomial._records import (
     BUILDS,
     CONDITION,
@@ -26,7 +25,7 @@ from fastprml.polynomial._records import (
     start_of,
     whitener_diagonal,
 )
-from fastprml.polynomial._solver import evaluate, solve, value_cost
+from fastprml.polynomial._solver import evaluate, solve
 
 Records = tuple[Array, Array]
 
@@ -169,15 +168,11 @@ class _FoldSums:
 
     def _sums(self, bounds: Array) -> Array:
         """Over the rows from each of ``bounds`` to the next, along the last axis."""
-        rows, top, longest = self.rows, self.top, int(2e6 / value_cost(self.top))
+        rows, top, longest = self.rows, self.top, 2**23 // (self.top + 3) ** 2
         pieces = np.union1d(bounds, np.arange(bounds[0], bounds[-1], longest))
         sums = np.empty((top + 2, top + 2, len(pieces) - 1))
         task = rows.x, self.residuals, rows.weights, rows.weighting, rows.options(top, 0.0)
-        map_blocks(
-            lambda i, j: BUILDS[FLOAT64].sum_ranges(*task, self.basis, pieces, sums, i, j),
-            len(pieces) - 1,
-            *plan(len(pieces) - 1, 2 * value_cost(top) * (bounds[-1] - bounds[0]) / len(pieces)),
-        )
+        BUILDS[FLOAT64].sum_ranges(*task, self.basis, pieces, sums)
         if len(pieces) == len(bounds):
             return sums
         return np.add.reduceat(sums, np.searchsorted(pieces, bounds[:-1]), axis=2)

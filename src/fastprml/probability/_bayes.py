@@ -10,7 +10,9 @@ from fastprml._arrays import FLOAT32, FLOAT64, Array, float_type
 from fastprml._input.axes import check_rows, per_class
 from fastprml._input.distributions import SUM_TOLERANCE, refuse_rows
 from fastprml._input.refusal import first_where, is_not_mass, refuse, subscript
-from fastprml.probability._blocks import DISTRIBUTIONS, empty_table, extent, over_rows
+from fastprml._run.helpers import RowIndex, map_rows
+from fastprml._run.memory import empty
+from fastprml.probability._kernels import BLOCK, DISTRIBUTIONS, empty_table, extent
 from fastprml.probability._validation import check_distributions, class_prior, class_table
 
 
@@ -81,8 +83,8 @@ def posterior(
     else:
         weights, least = class_prior(weights, "prior", None, name, factor.shape[-1])
     dtype = float_type(factor)
-    out, log_evidence = empty_table(factor, dtype), np.empty(factor.shape[:-1], dtype)
-    if not fill_normalized(out, log_evidence, [factor], weights, least, [0.0], logs):
+    out, log_evidence = empty_table(factor, dtype), empty(factor.shape[:-1], dtype)
+    if not fill_normalized(out, log_evidence, [factor], weights, least, 0.0, logs):
         if logs:
             refuse(factor, name, lambda x: ~(x < np.inf), "Pass finite numbers, or -inf for 0.")
         else:
@@ -123,8 +125,7 @@ def reweight(
         if float_type(table) is FLOAT64:
             dtype = FLOAT64
     out = empty_table(tables[0], dtype)
-    tolerances = [SUM_TOLERANCE] * len(tables)
-    if not fill_normalized(out, None, tables, weights, least, tolerances, False):
+    if not fill_normalized(out, None, tables, weights, least, SUM_TOLERANCE, False):
         for name, table in posteriors.items():
             refuse_rows(table, name)
         if (at := redo_in_logs(out, None, tables, weights, log_weights, False)) is not None:
@@ -139,7 +140,7 @@ def fill_normalized(
     factors: list[Array],
     weights: Array,
     least: float,
-    tolerances: list[float],
+    tolerance: float,
     logs: bool,
 ) -> bool:
     """Fill the outputs. False if some rows got NaN, for being invalid or for needing logarithms.
@@ -147,13 +148,8 @@ def fill_normalized(
     ``least`` is the least weight. Where float32 lacks the range for it or for a row, float64 works.
     """
     dtype = out.dtype if least > 1e-37 else FLOAT64
-    kernel, cost = DISTRIBUTIONS[dtype].normalize, 4 if logs else 1 + len(factors)
-    if weights.ndim > 1:
-        done = over_rows(kernel, out, cost, (out, log_total, factors, weights), tolerances, logs)
-    else:
-        done = over_rows(kernel, out, cost, (out, log_total, factors), weights, tolerances, logs)
-    return all(done) or (
-        dtype == FLOAT32 and fill_normalized(out, log_total, factors, weights, 0, tolerances, logs)
+    return DISTRIBUTIONS[dtype].normalize(out, log_total, factors, weights, tolerance, logs) or (
+        dtype == FLOAT32 and fill_normalized(out, log_total, factors, weights, 0, tolerance, logs)
     )
 
 
@@ -168,11 +164,12 @@ def redo_in_logs(
     """Redo the rows of valid input that `fill_normalized` left. Returns the first of total 0."""
     ones = np.ones(out.shape[-1])
 
-    def redo(block: Array, log_total: Array | None, factors: list[Array], weights: Array) -> None:
+    def redo(index: RowIndex, _: int) -> None:
+        block, own = out[index], weights[index] if weights.ndim > 1 else weights
         rows = np.isnan(block[..., 0])
-        terms = np.broadcast_to(log_weights(weights), block.shape)[rows]
+        terms = np.broadcast_to(log_weights(own), block.shape)[rows]
         common = 0.0
-        for factor in factors:
+        for factor in (table[index] for table in factors):
             values = factor[rows].astype(FLOAT64) if logs else logarithm(factor[rows])
             # Without their common part, large logarithms do not round the weights' away.
             values[terms == -np.inf] = -np.inf
@@ -182,15 +179,12 @@ def redo_in_logs(
             common += top
         totals = np.empty(len(terms))
         result = np.empty(terms.shape, out.dtype)
-        DISTRIBUTIONS[FLOAT64].normalize(result, totals, [terms], ones, [0.0], True)
+        DISTRIBUTIONS[FLOAT64].normalize(result, totals, [terms], ones, 0.0, True)
         block[rows] = result
         if log_total is not None:
-            log_total[rows] = totals + common
+            log_total[(*index, ...)][rows] = totals + common
 
-    if weights.ndim > 1:
-        over_rows(redo, out, 4, (out, log_total, factors, weights))
-    else:
-        over_rows(redo, out, 4, (out, log_total, factors), weights)
+    map_rows(redo, out.shape[:-1], BLOCK // out.shape[-1] + 1)
     return first_where(out[..., 0], np.isnan)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastprml._arrays import Array
 from fastprml._input.refusal import is_not_finite, refuse
-from fastprml.probability._blocks import extent
+from fastprml.probability._kernels import extent
 
 # Rounding leaves a column that depends on the others about this share of its variance, for each
 # dimension. So Cholesky's method can succeed on a singular matrix.

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from fastprml._arrays import FLOAT64, Array, float_type
 from fastprml._input.numbers import as_numbers
 from fastprml._input.refusal import describe, refuse
-from fastprml.probability._blocks import DISTRIBUTIONS, over_rows
+from fastprml._run.memory import empty
+from fastprml.probability._kernels import DISTRIBUTIONS
 
 Function = Callable[[Any], Any]
 
@@ -30,15 +31,13 @@ class TransformedDensity:
         with np.errstate(all="ignore"):
             values = as_numbers(self.density(self.g(argument)), "density(g(y))")
             slopes = as_numbers(self.g_prime(argument), "g_prime(y)")
-        out = np.empty(points.shape, points.dtype)
-        arrays = out.ravel(), _flat(values, "density(g(y))", out), _flat(slopes, "g_prime(y)", out)
+        out = empty(points.shape, points.dtype)
+        values, slopes = _like(values, "density(g(y))", out), _like(slopes, "g_prime(y)", out)
         # The factors may be beyond float32 where their product is not.
-        kernel = DISTRIBUTIONS[
-            out.dtype if values.dtype == slopes.dtype == out.dtype else FLOAT64
-        ].stretch
-        if not all(over_rows(kernel, arrays[0][:, None], 3, arrays)):
+        computing = out.dtype if values.dtype == slopes.dtype == out.dtype else FLOAT64
+        if not DISTRIBUTIONS[computing].stretch(out, values, slopes):
             refuse(points, "y", np.isnan, "Leave missing values out.")
-            negative = np.broadcast_to(values, out.shape) < 0
+            negative = values < 0
             at = int(np.argmax(negative | np.isnan(out)))
             raise ValueError(
                 f"{describe('y', points, at)}, where density(g(y)) |g_prime(y)| is "
@@ -47,15 +46,15 @@ class TransformedDensity:
         return out if out.ndim else float(out)
 
 
-def _flat(part: Array, name: str, out: Array) -> Array:
+def _like(part: Array, name: str, out: Array) -> Array:
     if part.shape == out.shape:
-        return part.ravel()
+        return part
     if part.ndim:
         raise ValueError(
             f"{name} has shape {part.shape} and y has shape {out.shape}. "
             "Pass functions that work element by element."
         )
-    return np.broadcast_to(part, out.size)
+    return np.broadcast_to(part, out.shape)
 
 
 def transform_density(density: Function, g: Function, g_prime: Function) -> TransformedDensity:

@@ -29,8 +29,10 @@ from fastprml._input.options import (
 )
 from fastprml._input.refusal import is_not_finite, refuse
 from fastprml._lazy import lazy
-from fastprml.probability._blocks import BLOCK, MOMENTS, extent, over_rows
+from fastprml._run.helpers import RowIndex, map_rows
+from fastprml._run.memory import empty
 from fastprml.probability._cholesky import first_dependent, inverse_factor, lower_factor, symmetric
+from fastprml.probability._kernels import BLOCK, MOMENTS, extent
 from fastprml.probability._moments import degrees_lost, joint_moments, sample_table
 from fastprml.probability._validation import SMALLEST_NORMAL, scaled_weights
 
@@ -241,7 +243,7 @@ class Gaussian:
             other = Gaussian(other._mean[order], covariance=covariance)
         # As a sum of terms that are each at least 0, so that nothing cancels. With L the Cholesky
         # factors, they come from the diagonal of Lₒ⁻¹ L, the means, and its other entries.
-        total = MOMENTS[FLOAT64].scale_divergence(self._pivots, other._pivots)
+        total = MOMENTS[FLOAT64].scale_divergence(*np.atleast_1d(self._pivots, other._pivots))
         with np.errstate(all="ignore"):
             gap = 2 * other._whiten((self._mean / 2 - other._mean / 2).reshape(-1))
             total += np.vdot(gap, gap)
@@ -314,35 +316,26 @@ class Gaussian:
                 "its last axis."
             )
         shape = points.shape[:-1] if mean.ndim else points.shape
-        out = np.empty(shape, float_type(points) if shape else FLOAT64)
+        out = empty(shape, float_type(points) if shape else FLOAT64)
         native = whitening.ndim < 2 or len(whitening) <= _NATIVE_DIMENSIONS
         kernel = MOMENTS[FLOAT64].log_density if native else _log_density_through_blas
-        log_peak = self._log_peak
-
-        def fill(block: Array, rows: Array) -> bool:
-            clean = kernel(rows, mean, whitening, log_peak, block)
-            if exponentiate and log_peak < 88:  # then not even float32 overflows
-                np.exp(block, out=block)
-            elif exponentiate:
-                with np.errstate(over="ignore"):
-                    np.exp(block, out=block)
-            return clean
-
-        cost = 2 + (len(whitening) // 16 if native and whitening.ndim == 2 else 0)
-        table = points if mean.ndim else points[..., None]
-        if not all(over_rows(fill, table, cost, (out, points))):
+        if not kernel(points, mean, whitening, self._log_peak, exponentiate, out):
             refuse(points, "x", np.isnan, "Leave out the points with missing values.")
             # What is left is inf - inf, from a point that is infinitely far away.
             out[np.isnan(out)] = 0 if exponentiate else -np.inf
         return out if shape else float(out)
 
 
+@np.errstate(all="ignore")
 def _log_density_through_blas(
-    points: Array, mean: Array, whitening: Array, log_peak: float, out: Array
+    points: Array, mean: Array, whitening: Array, log_peak: float, exponentiate: bool, out: Array
 ) -> bool:
-    with np.errstate(all="ignore"):
-        whitened = np.subtract(points, mean, dtype=FLOAT64) @ whitening.T
-        out[...] = log_peak - np.vecdot(whitened, whitened) / 2
+    def fill(index: RowIndex, _: int) -> None:
+        whitened = np.subtract(points[index], mean, dtype=FLOAT64) @ whitening.T
+        logs = log_peak - np.vecdot(whitened, whitened) / 2
+        out[(*index, ...)] = np.exp(logs) if exponentiate else logs
+
+    map_rows(fill, out.shape, BLOCK // len(mean) + 1)
     return not np.isnan(out).any()
 
 

@@ -1,14 +1,13 @@
-"""Weighted sums over samples, cut into blocks for the moment kernels."""
+"""Weighted sums over samples."""
 
-import math
 from typing import Literal
 
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array, DType
 from fastprml._input.options import check_cells
-from fastprml._run.threads import ALONE, RowIndex, map_blocks, map_rows, plan
-from fastprml.probability._blocks import BLOCK, MOMENTS, READ, by_stride, over_rows, part_of
+from fastprml._run.memory import by_stride, empty
+from fastprml.probability._kernels import BLOCK, MOMENTS
 
 Statistic = Literal["total", "mean", "variance"]
 # Whether every result is finite; then the sum, the least and the greatest of the series' masses. A
@@ -35,55 +34,16 @@ def reduce_series(
     not weighted.
     """
     shaped = weights if weights is not None and weights.ndim > 1 else series
-    cost = (8 if weights is None else 12) * (2 * READ if statistic == "variance" else READ)
-    if shaped.size * cost > ALONE or shaped.ndim > 2:
-        return _reduce_blocks(statistic, series, dtype, weights, weight_scale, omit, ddof, cost)
-    out = np.empty(len(shaped) if shaped.ndim == 2 else (), dtype)
-    kernels = MOMENTS[FLOAT64]
-    return out, kernels.series_statistic(series, weights, weight_scale, statistic, omit, ddof, out)
-
-
-def _reduce_blocks(
-    statistic: Statistic,
-    series: Array,
-    dtype: DType,
-    weights: Array | None,
-    weight_scale: float,
-    omit: bool,
-    ddof: float,
-    cost: float,
-) -> tuple[Array, Report]:
-    kernels = MOMENTS[FLOAT64]
-    shaped = weights if weights is not None and weights.ndim > 1 else series
+    kernel = MOMENTS[FLOAT64].series_statistic
+    if shaped.ndim <= 2:
+        out = empty(shaped.shape[:-1], dtype)
+        return out, kernel(series, weights, weight_scale, statistic, omit, ddof, out)
     order = by_stride(shaped.strides[:-1])
-    out = np.empty([shaped.shape[axis] for axis in order], dtype)
+    out = empty(tuple(shaped.shape[axis] for axis in order), dtype)
     series = _in_order(series, order)
     weights = None if weights is None else _in_order(weights, order)
-    if series.ndim > 2 and (weights is None or weights.ndim == 1) and _can_merge(series):
-        series = series.reshape(out.size, series.shape[-1])
-    shaped = weights if weights is not None and weights.ndim > 1 else series
-    results, length = out.reshape(shaped.shape[:-1]), shaped.shape[-1]
-    size, brief = plan(shaped.size, cost)
-    series_per_block, samples_per_block = _block_shape(shaped, min(max(size, 1), BLOCK))
-
-    def reduce(index: RowIndex, _: int) -> Report:
-        result = part_of(results, index)
-
-        def block(start: int, stop: int) -> tuple[Array, Array | None, float, str, bool]:
-            own = None if weights is None else _cut(weights, index, start, stop)
-            return _cut(series, index, start, stop), own, weight_scale, statistic, omit
-
-        if length <= samples_per_block:
-            return kernels.series_statistic(*block(0, length), ddof, result)
-
-        def part(start: int, stop: int) -> Array:
-            return kernels.series_part(*block(start, stop), result.size)
-
-        parts = map_blocks(part, length, samples_per_block, brief)
-        return kernels.merge(parts, statistic, ddof, result)
-
-    report = join_reports(map_rows(reduce, results.shape, series_per_block, brief))
-    return out.transpose([order.index(axis) for axis in range(out.ndim)]), report
+    report = kernel(series, weights, weight_scale, statistic, omit, ddof, out)
+    return out.transpose(np.argsort(order)), report
 
 
 def join_reports(reports: list[Report]) -> Report:
@@ -93,29 +53,6 @@ def join_reports(reports: list[Report]) -> Report:
 
 def _in_order(array: Array, order: list[int]) -> Array:
     return array.transpose(*order, -1) if array.ndim > 2 else array
-
-
-def _can_merge(series: Array) -> bool:
-    steps, sizes = series.strides[:-1], series.shape[:-1]
-    return all(steps[i - 1] == steps[i] * sizes[i] for i in range(1, len(sizes)))
-
-
-def _block_shape(series: Array, size: int) -> tuple[int, int]:
-    """The most series, and the most samples of each, in one block."""
-    length = max(series.shape[-1], 1)
-    count = -(-size // length)
-    if series.ndim == 1 or abs(series.strides[-2]) >= abs(series.strides[-1]):
-        return count, size
-    # Series that lie side by side are read in runs long enough for the prefetcher.
-    count = max(count, 2048)
-    if series.shape[-2] * length >= 2**12:  # then a block is worth a call, and needs no copy
-        count = min(count, series.shape[-2])
-    return count, max(-(-size // count), 256)
-
-
-def _cut(array: Array, index: RowIndex, start: int, stop: int) -> Array:
-    block = (array[index] if array.ndim > 1 else array)[..., start:stop]
-    return block.reshape(math.prod(block.shape[:-1]), stop - start) if block.ndim > 2 else block
 
 
 def mean_and_covariance(
@@ -128,16 +65,9 @@ def mean_and_covariance(
         way_out = "Rows are samples and columns are variables: is it transposed?"
         check_cells(shape, "The covariance", way_out)
         return _through_blas(x, y, weights, weight_scale, omit, ddof)
-    kernels = MOMENTS[FLOAT64]
-
-    # A part holds every pair of columns, so a block needs many more rows than columns.
-    cost = (3 * columns + shape[0] * shape[1] / (8 if y is None else 4)) / shape[0]
-    fewest = max(8 * min(shape), 256)
-    parts = over_rows(
-        kernels.covariance_part, x, cost, (x, y, weights), weight_scale, omit, fewest=fewest
-    )
-    mean, covariance = np.empty(columns), np.empty(shape)
-    return mean, covariance, kernels.merge_covariance(parts, ddof, mean, covariance)
+    mean, result = np.empty(columns), np.empty(shape)
+    finite = MOMENTS[FLOAT64].covariance(x, y, weights, weight_scale, omit, ddof, mean, result)
+    return mean, result, finite
 
 
 def _through_blas(

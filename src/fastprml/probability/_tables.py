@@ -11,19 +11,9 @@ from fastprml._input.axes import Axis, Labelled, as_distribution, as_labelled, c
 from fastprml._input.distributions import SUM_TOLERANCE, check_total, refuse_non_probabilities
 from fastprml._input.options import whole_number
 from fastprml._input.refusal import refuse
-from fastprml._run.memory import empty
-from fastprml._run.threads import ALONE, RowIndex, map_rows
-from fastprml.probability._blocks import (
-    BLOCK,
-    DISTRIBUTIONS,
-    READ,
-    by_stride,
-    empty_table,
-    extent,
-    over_elements,
-    over_rows,
-    part_of,
-)
+from fastprml._run.helpers import RowIndex, map_rows
+from fastprml._run.memory import by_stride, empty_like
+from fastprml.probability._kernels import BLOCK, DISTRIBUTIONS, empty_table, extent
 from fastprml.probability._sums import Report, join_reports, reduce_series
 from fastprml.probability._validation import class_prior, class_table
 
@@ -114,10 +104,8 @@ def joint_distribution(prior: ArrayLike, likelihood: ArrayLike) -> Array:
     table = class_table(likelihood, "likelihood")
     weights, _ = class_prior(prior, "prior", likelihood, "likelihood", table.shape[-1])
     out = empty_table(table, float_type(table))
-    # Each block has its own sums of the columns, so a block of long rows is larger.
-    kernel = DISTRIBUTIONS[out.dtype].weigh
-    parts = over_rows(kernel, table, 2, (out, table), weights, fewest=min(32, len(table) // 2 + 1))
-    totals = sum(parts[1:], parts[0])
+    totals = np.empty(len(weights))
+    DISTRIBUTIONS[out.dtype].weigh(out, table, weights, totals)
     total, lowest, highest = extent(totals)
     if not (total >= 0 and max(1 - lowest, highest - 1) <= SUM_TOLERANCE):
         refuse_non_probabilities(table, "likelihood")
@@ -201,10 +189,10 @@ def _means_of_blocks(
     shared = series.reshape(states) if series.ndim < weights.ndim else None
 
     def fill(index: RowIndex, _: int) -> Report:
-        block = part_of(out, index)
+        block = out[(*index, ...)]
         shape = (block.size, states)
-        own = part_of(series, index).reshape(shape) if shared is None else shared
-        means, report = reduce_series("mean", own, dtype, part_of(weights, index).reshape(shape))
+        own = series[index].reshape(shape) if shared is None else shared
+        means, report = reduce_series("mean", own, dtype, weights[index].reshape(shape))
         block[...] = means.reshape(block.shape)
         return report
 
@@ -255,9 +243,9 @@ def _axes(axes: Axes, name: str, joint: Array, given: object) -> list[int]:
 
 def _divide(table: Array, other: Array, dtype: DType) -> Array:
     """``table / other`` as ``dtype``, in the layout of ``table``."""
-    if table.nbytes * 3 * READ <= ALONE:
+    if table.size <= BLOCK // 2:
         return np.asarray(np.divide(table, other, dtype=dtype))
-    out = empty(table, dtype)
+    out = empty_like(table, dtype)
     order = by_stride(out.strides)
     left, right, result = (
         a.transpose(order) for a in (table, np.broadcast_to(other, out.shape), out)
@@ -266,5 +254,5 @@ def _divide(table: Array, other: Array, dtype: DType) -> Array:
     def fill(index: RowIndex, _: int) -> None:
         np.divide(left[index], right[index], out=result[index], dtype=dtype)
 
-    over_elements(fill, result, 3)
+    map_rows(fill, result.shape, BLOCK // 2)
     return out

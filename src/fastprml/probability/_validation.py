@@ -10,7 +10,7 @@ from fastprml._input.distributions import SUM_TOLERANCE, check_total, refuse_row
 from fastprml._input.numbers import as_numbers
 from fastprml._input.refusal import refuse
 from fastprml._input.weights import as_weights, check_weights
-from fastprml.probability._blocks import DISTRIBUTIONS, extent, over_rows, working_type
+from fastprml.probability._kernels import DISTRIBUTIONS, extent, working_type
 
 SMALLEST_NORMAL = 2.0**-1022
 
@@ -21,8 +21,7 @@ def check_distributions(table: Array, name: str) -> None:
         total, lowest, _ = extent(table)
         check_total(table, name, total if lowest >= 0 else math.nan)
         return
-    kernel = DISTRIBUTIONS[working_type(table)].are_distributions
-    if not all(over_rows(kernel, table, 1, (table,), SUM_TOLERANCE)):
+    if not DISTRIBUTIONS[working_type(table)].are_distributions(table, SUM_TOLERANCE):
         refuse_rows(table, name)
 
 

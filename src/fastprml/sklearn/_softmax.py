@@ -14,7 +14,7 @@ import fastprml as fp
 from fastprml._arrays import Array
 from fastprml._input.options import positive_number, whole_number
 from fastprml._lazy import lazy
-from fastprml._run.threads import map_blocks
+from fastprml._run.helpers import map_blocks
 from fastprml.sklearn._base import Classifier, features, moments, training_data
 
 _BLOCK = 2**17  # features and logits

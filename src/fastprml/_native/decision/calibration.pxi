@@ -1,4 +1,18 @@
 # The sums behind reliability curves and temperature scaling.
+#
+# Needs: tiles/operands.pxi, tiles/blocks.pxi, tiles/rows.pxi, tiles/reductions.pxi,
+#   tiles/validation.pxi
+
+cimport numpy as cnp
+from libc.string cimport memset
+
+from fastprml._native.run.pool cimport Block, Plan, add_up, scratch
+from fastprml._native.simd.exponential cimport ExpScale, exp_scale, scaled_exp
+from fastprml._native.simd.sums cimport RUN, Total, add_run, first_lanes, no_total
+from fastprml._native.simd.vector cimport (
+    INF, LANES, SINGLE, all_lanes, floor, fma, lane_max, mask, maximum, only, real, select, splat,
+    store, vec,
+)
 
 cdef enum:
     # Most confidences fall in one bin. Several tables keep its sums from waiting on each other.
@@ -10,9 +24,28 @@ cdef struct Labels:
     real tolerance  # of rows of probabilities; 0 for class indices
 
 
-cdef Labels read_labels(Arena arena, cnp.ndarray labels, double tolerance, bint across) except *:
-    cdef Rows* rows = arena.table(labels, across) if tolerance else arena.column(labels)
-    return Labels(rows, tolerance)
+cdef struct Scored:  # predictions and their labels
+    Table predictions, labels
+    bint binary  # each element is for class 1 of two
+    double tolerance, label_tolerance
+    Py_ssize_t bins
+    double beta
+
+
+cdef void describe_scored(
+    Scored* job, cnp.ndarray predictions, cnp.ndarray labels, double tolerance
+) noexcept:
+    job.binary, job.tolerance = cnp.PyArray_NDIM(predictions) == 1, tolerance
+    cdef bint soft = not job.binary and cnp.PyArray_NDIM(labels) == cnp.PyArray_NDIM(predictions)
+    job.label_tolerance = tolerance * soft
+    describe_rows(&job.predictions, predictions, job.binary)
+    describe_rows(&job.labels, labels, not soft)
+
+
+cdef inline Labels labels_of(Block* block, const Scored* job, bint across) noexcept nogil:
+    return Labels(
+        follow(block, &job.labels, across or not job.label_tolerance), job.label_tolerance
+    )
 
 
 cdef inline mask is_class(vec label, Py_ssize_t classes) noexcept nogil:
@@ -69,38 +102,39 @@ cdef inline bint tally_rows(
     return True
 
 
-def tally(
-    cnp.ndarray probabilities, cnp.ndarray labels, double tolerance, double label_tolerance,
-    Py_ssize_t bins,
-):
-    """The sums of confidence, of hits and of ones in each bin, as (3, bins); None for bad input.
+cdef bint tally_block(const void* address, Block* block) noexcept nogil:
+    cdef const Scored* job = <const Scored*> address
+    cdef Rows* rows = follow(
+        block, &job.predictions, True
+    ) if job.binary else lead(block, &job.predictions, 0)
+    cdef Labels truth = labels_of(block, job, rows.across)
+    cdef Py_ssize_t slot, k, bins = job.bins, size = bins * TABLES * 3 * sizeof(double)
+    cdef double* edges = <double*> scratch(block, (bins + 1) * sizeof(double))
+    cdef double* tables = <double*> memset(scratch(block, size), 0, size)
+    cdef real tolerance = 0 if job.binary else job.tolerance
+    cdef bint valid
+    for slot in range(1, bins):
+        edges[slot] = <double> slot / bins
+    edges[0], edges[bins] = -INF, INF
+    if rows.across:
+        valid = tally_rows(rows, tolerance, truth, edges, bins, tables, True)
+    else:
+        valid = tally_rows(rows, tolerance, truth, edges, bins, tables, False)
+    for slot in range(bins):
+        for k in range(TABLES * 3):
+            block.part[k % 3 * bins + slot] += tables[slot * TABLES * 3 + k]
+    return valid
 
-    A `tolerance` of 0 makes each element the probability of class 1 of two.
-    """
-    cdef Arena arena = new_arena()
-    cdef Rows* rows = arena.lead(probabilities) if tolerance else arena.column(probabilities)
-    cdef bint valid, across = rows.across
-    cdef Labels truth = read_labels(arena, labels, label_tolerance, across)
-    cdef double* edges = <double*> arena.allocate((bins + 1) * sizeof(double))
-    cdef double* tables = <double*> arena.allocate(bins * TABLES * 3 * sizeof(double))
-    cdef cnp.npy_intp[2] shape = [3, bins]
-    cdef cnp.ndarray result = cnp.PyArray_ZEROS(2, shape, cnp.NPY_DOUBLE, 0)
-    cdef double* sums = <double*> cnp.PyArray_DATA(result)
-    cdef Py_ssize_t slot, k
-    with nogil:
-        for slot in range(1, bins):
-            edges[slot] = <double> slot / bins
-        edges[0] = -INF
-        edges[bins] = INF
-        memset(tables, 0, bins * TABLES * 3 * sizeof(double))
-        if across:
-            valid = tally_rows(rows, tolerance, truth, edges, bins, tables, True)
-        else:
-            valid = tally_rows(rows, tolerance, truth, edges, bins, tables, False)
-        for slot in range(bins):
-            for k in range(TABLES * 3):
-                sums[k % 3 * bins + slot] += tables[slot * TABLES * 3 + k]
-    return result if valid else None
+
+def tally(cnp.ndarray probabilities, cnp.ndarray labels, double tolerance, cnp.ndarray out):
+    """Fill the rows of `out` with each bin's sum of confidence, of hits and of ones, if it can."""
+    cdef Scored job
+    describe_scored(&job, probabilities, labels, tolerance)
+    job.bins = cnp.PyArray_DIM(out, 1)
+    # Each block has its own bins, which must stay small beside its rows.
+    cdef Py_ssize_t width = job.predictions.width, least = 1 + 128 * job.bins // (width + 8)
+    cdef Plan blocks = plan_rows(&job.predictions, 1.5 + 24.0 / width, least)
+    return add_up(tally_block, &job, blocks, <double*> cnp.PyArray_DATA(out), 3 * job.bins)
 
 
 cdef struct Gaps:
@@ -197,25 +231,49 @@ cdef inline bint add_gaps(
     return True
 
 
-def gap_sums(cnp.ndarray logits, cnp.ndarray labels, double label_tolerance, double beta):
+cdef Rows* two_classes(Block* block, const Table* table, bint are_odds) noexcept nogil:
+    # Log-odds or probabilities of class 1, as rows for both classes.
+    cdef Rows* rows = own_rows(block, table)
+    cdef real* both = <real*> scratch(block, 2 * rows.count * sizeof(real))
+    cdef Py_ssize_t i
+    cdef real x
+    for i in range(rows.count):
+        x = scalar_at(rows, i)
+        both[i] = (0 if x < 0 else -x) if are_odds else 1 - x
+        both[rows.count + i] = 0 if are_odds and x > 0 else x
+    rows.data, rows.width, rows.single = <char*> both, 2, SINGLE
+    rows.row_step, rows.column_step = sizeof(real), rows.count * sizeof(real)
+    return arrange(block, rows, True, 0)
+
+
+cdef bint gaps_block(const void* address, Block* block) noexcept nogil:
+    cdef const Scored* job = <const Scored*> address
+    cdef Rows* rows = two_classes(
+        block, &job.predictions, True
+    ) if job.binary else lead(block, &job.predictions, -INF)
+    cdef Labels truth = Labels(
+        two_classes(block, &job.labels, False), job.tolerance
+    ) if job.binary else labels_of(block, job, rows.across)
+    cdef double[3 * LANES] lanes
+    cdef Py_ssize_t k
+    memset(lanes, 0, sizeof(lanes))
+    cdef bint valid = add_gaps(rows, truth, job.beta, lanes, True) if rows.across else add_gaps(
+        rows, truth, job.beta, lanes, False
+    )
+    for k in range(3 * LANES):
+        block.part[k // LANES] += lanes[k]
+    return valid
+
+
+def gap_sums(cnp.ndarray logits, cnp.ndarray labels, double tolerance, double beta):
     """Three sums over rows, of the gap g from a logit up to its row's largest; None for bad input.
 
     They are of the label's g, and of the mean of g and `beta` times its variance under
     `softmax(beta logits)`.
     """
-    cdef Arena arena = new_arena()
-    cdef Rows* rows = arena.lead(logits, -INF)
-    cdef Labels truth = read_labels(arena, labels, label_tolerance, rows.across)
-    cdef double[3 * LANES] lanes
-    cdef double[3] sums = [0, 0, 0]
-    cdef Py_ssize_t k
-    cdef bint valid
-    with nogil:
-        memset(lanes, 0, sizeof(lanes))
-        if rows.across:
-            valid = add_gaps(rows, truth, beta, lanes, True)
-        else:
-            valid = add_gaps(rows, truth, beta, lanes, False)
-        for k in range(3 * LANES):
-            sums[k // LANES] += lanes[k]
-    return (sums[0], sums[1], sums[2]) if valid else None
+    cdef Scored job
+    cdef double[3] sums
+    describe_scored(&job, logits, labels, tolerance)
+    job.beta = beta
+    if add_up(gaps_block, &job, plan_rows(&job.predictions, 6 + 18 * job.binary, 1), sums, 3):
+        return sums[0], sums[1], sums[2]

@@ -1,27 +1,23 @@
 # Expected losses, and the decisions that minimise them.
+#
+# Needs: tiles/operands.pxi, tiles/blocks.pxi, tiles/rows.pxi, tiles/writing.pxi,
+#   tiles/reductions.pxi, tiles/validation.pxi, tiles/multiply.pxi
+
+cimport numpy as cnp
+
+from fastprml._native.run.pool cimport Block, launch
+from fastprml._native.simd.vector cimport (
+    EPSILON, INF, LANES, SINGLE, absolute, all_lanes, fma, minimum, real, select, splat, store, vec,
+)
 
 
 cdef struct Losses:
-    const real* matrix  # [decision, class], or NULL
+    const real* matrix  # [decision, class] and finite, or NULL
     Py_ssize_t decisions
 
 
-cdef Losses read_losses(Arena arena, cnp.ndarray loss) except *:
-    """`loss[class, decision]`, transposed. There is no matrix unless it is finite in `real`."""
-    cdef Rows* given = arena.describe(loss, False)
-    cdef Py_ssize_t k, size = given.count * given.width
-    cdef real* matrix = <real*> arena.allocate(size * sizeof(real))
-    cdef bint finite = True
-    for k in range(given.count):
-        copy_elements(
-            given.data + k * given.row_step, given.column_step, given.single, given.width,
-            matrix + k, given.count,
-        )
-    for k in range(size):
-        finite &= (-INF < matrix[k]) & (matrix[k] < INF)
-    if not finite:
-        matrix = NULL
-    return Losses(matrix, given.width)
+cdef Losses losses_in(cnp.ndarray by_decision) noexcept:
+    return Losses(<real*> cnp.PyArray_DATA(by_decision), cnp.PyArray_DIM(by_decision, 0))
 
 
 cdef inline Tile copied_tile(Rows* rows, Py_ssize_t first) noexcept nogil:
@@ -33,23 +29,34 @@ cdef void fill_risks(Losses losses, Tile tile, Py_ssize_t classes, real* risks) 
     multiply(losses.matrix, losses.decisions, classes, False, <real*> tile.start, risks)
 
 
-def risks(cnp.ndarray out, cnp.ndarray posteriors, cnp.ndarray loss, double tolerance):
-    """Fill `out` with `posteriors @ loss`. False unless they are distributions and it is finite."""
-    cdef Arena arena = new_arena()
-    cdef Rows* rows = arena.table(posteriors, True)
-    cdef Rows* results = arena.table(out, True)
-    cdef Losses losses = read_losses(arena, loss)
-    cdef bint valid = losses.matrix != NULL
-    cdef Py_ssize_t first = 0
+cdef struct RiskJob:
+    Table posteriors, out
+    Losses losses
+    double tolerance
+
+
+cdef bint risks_block(const void* address, Block* block) noexcept nogil:
+    cdef const RiskJob* job = <const RiskJob*> address
+    cdef Rows* rows = follow(block, &job.posteriors, True)
+    cdef Rows* results = follow(block, &job.out, True)
+    cdef Py_ssize_t first
     cdef Tile tile
-    with nogil:
-        while valid and first < rows.count:
-            tile = copied_tile(rows, first)
-            valid = all_lanes(validate_rows(tile, rows.width, tolerance, True).valid)
-            fill_risks(losses, tile, rows.width, results.buffer)
-            copy_back(results, first, True)
-            first += LANES
-    return valid
+    for first from 0 <= first < rows.count by LANES:
+        tile = copied_tile(rows, first)
+        if not all_lanes(validate_rows(tile, rows.width, job.tolerance, True).valid):
+            return False
+        fill_risks(job.losses, tile, rows.width, results.buffer)
+        copy_back(results, first, True)
+    return True
+
+
+def risks(cnp.ndarray out, cnp.ndarray posteriors, cnp.ndarray by_decision, double tolerance):
+    """Fill `out` with `posteriors @ by_decision.T`. False unless they are distributions."""
+    cdef RiskJob job
+    describe_rows(&job.posteriors, posteriors, False)
+    describe_rows(&job.out, out, False)
+    job.losses, job.tolerance = losses_in(by_decision), tolerance
+    return launch(risks_block, &job, plan_rows(&job.posteriors, 2 + job.losses.decisions // 8, 2))
 
 
 cdef inline vec least_risky(
@@ -109,30 +116,48 @@ cdef inline bint choose_rows(Choice job, bint across) noexcept nogil:
     return True
 
 
+cdef struct ChoiceJob:
+    Choice start  # of each block
+    Table posteriors, known_risks
+
+
+cdef bint choose_block(const void* address, Block* block) noexcept nogil:
+    cdef const ChoiceJob* whole = <const ChoiceJob*> address
+    cdef Choice job = whole.start
+    if job.losses.matrix:
+        job.posteriors = follow(block, &whole.posteriors, True)
+        job.risks = vectors_in(block, job.losses.decisions)
+    else:
+        job.posteriors = lead(block, &whole.posteriors, 0)
+    job.known_risks = arrange(
+        block, own_rows(block, &whole.known_risks), job.posteriors.across, INF
+    )
+    job.chosen += block.start
+    return choose_rows(job, True) if job.posteriors.across else choose_rows(job, False)
+
+
 def choose(
-    cnp.ndarray out, cnp.ndarray posteriors, cnp.ndarray loss, cnp.ndarray known_risks,
+    cnp.ndarray out, cnp.ndarray posteriors, cnp.ndarray by_decision, cnp.ndarray known_risks,
     double tolerance, double threshold,
 ):
-    """Fill `out` with the decision for each row.
+    """Fill `out` with the decision for each row. False if one is not a distribution.
 
-    It has the least risk, under `loss[class, decision]` or among `known_risks`; with neither it is
-    the most probable class. False if a row is not a distribution, or `loss` is not finite.
+    It has the least risk, under the losses `by_decision` or among `known_risks`; with neither it is
+    the most probable class.
     """
-    cdef Arena arena = new_arena()
-    cdef Rows* rows = arena.lead(posteriors) if loss is None else arena.table(posteriors, True)
-    cdef Choice job = Choice(
-        rows, NULL, Losses(NULL, rows.width), NULL, tolerance, threshold,
-        <cnp.npy_intp*> cnp.PyArray_DATA(out),
+    cdef ChoiceJob job
+    cdef bint weighs = by_decision is not None
+    describe_rows(&job.posteriors, posteriors, False)
+    describe_rows(&job.known_risks, known_risks, False)
+    cdef Losses losses = Losses(
+        NULL, job.posteriors.width if known_risks is None else job.known_risks.width
     )
-    cdef bint valid
-    if loss is not None:
-        job.losses = read_losses(arena, loss)
-        job.risks = arena.vectors(job.losses.decisions)
-        if not job.losses.matrix:
-            return False
-    if known_risks is not None:
-        job.known_risks = arena.table(known_risks, rows.across, INF)
-        job.losses.decisions = job.known_risks.width
-    with nogil:
-        valid = choose_rows(job, True) if rows.across else choose_rows(job, False)
-    return valid
+    if weighs:
+        losses = losses_in(by_decision)
+    job.start = Choice(
+        NULL, NULL, losses, NULL, tolerance, threshold, <cnp.npy_intp*> cnp.PyArray_DATA(out)
+    )
+    return launch(
+        choose_block, &job,
+        plan_rows(&job.posteriors, 2 + losses.decisions // 8 if weighs else 1, 1 + weighs)
+    )

@@ -4,20 +4,19 @@ An axis is a `fastprml.information._counting.Dimension`. A table is followed by
 five more cells, for the samples that are set aside; where axes disagree, the later of them wins.
 """
 
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
+from libcpp.vector cimport vector
 
+from fastprml._native.run.pool cimport Block, Plan, keep_going, launch, limited, plan
 from fastprml._native.simd.vector cimport (
-    INF, LANES, all_lanes, any_lane, floor, fma, is_nan, load,
-    load_first, mask, maximum, minimum, select, splat, vec,
+    INF, LANES, all_lanes, any_lane, floor, fma, is_nan, load, load_first, mask, maximum, minimum,
+    prefetch, select, splat, vec,
 )
 
-include "../run/nogil.pxi"
 include "../tiles/runs.pxi"
 include "tally.pxi"
 
 cdef enum:
-    MAX_AXES = 64
-    CHUNK = 256
     SMALL_TABLE = 2048  # cells, up to which there are several copies
 
 cdef enum:  # as in fastprml.information._counting
@@ -33,7 +32,8 @@ cdef enum Grid:
     ANY_EDGES
 
 cdef struct Dimension:
-    Run samples
+    const Operand* samples
+    Py_ssize_t stride  # between most of them
     Grid grid
     uint32_t size
     uint32_t width  # the size, and the bin for NaN if there is one
@@ -110,18 +110,37 @@ cdef object index_edges(Dimension* axis, Py_ssize_t samples):
     return memory
 
 
-cdef Py_ssize_t prepare(list specifications, Dimension* axes, list keep) except -1:
-    # Returns the number of cells. `keep` holds the memory that the axes point to.
+cdef cppclass Counting:
+    Walk walk
+    vector[Operand] samples
+    vector[Dimension] axes
+    Operand weights
+    Py_ssize_t cells
+    char* first_table
+    char* other_tables
+    bint table_for_each_block  # and not for each seat
+
+
+cdef list prepare(list specifications, bint by_memory, Counting* job):
+    # Returns the memory that the axes point to.
+    cdef list keep = []
+    job.samples.resize(len(specifications))
+    job.axes.resize(len(specifications))
+    plan_walk(&job.walk, specifications[0][0], NO_AXIS, by_memory)
+    cdef Dimension* axes = job.axes.data()
     cdef cnp.ndarray samples
     cdef const double* edges
     cdef Dimension* axis = axes
     cdef Py_ssize_t i, cells = 1
     cdef int outside
     for samples, grid, outside, limits, own_bin in specifications:
-        axis.samples, axis.clip, axis.outside_cell = last_axis(samples), outside == CLIP, outside
+        describe(&job.samples[axis - axes], samples, &job.walk, False)
+        axis.samples = &job.samples[axis - axes]
+        axis.stride = axis.samples.strides[0]
+        axis.clip, axis.outside_cell = outside == CLIP, outside
         if type(grid) is tuple:
             lowest, axis.size = grid
-            if axis.samples.kind == b"f":
+            if is_float(axis.samples.encoding):
                 axis.grid, axis.low, axis.high = WHOLE_FLOATS, lowest, lowest + axis.size - 1
             else:
                 axis.grid, axis.low, axis.high = INTEGERS, 0, 0
@@ -135,7 +154,8 @@ cdef Py_ssize_t prepare(list specifications, Dimension* axes, list keep) except 
             if axis.grid == ANY_EDGES:
                 keep.append(index_edges(axis, cnp.PyArray_SIZE(samples)))
         axis.huge_integers = (
-            axis.grid != INTEGERS and axis.samples.kind != b"f" and axis.samples.size == 8
+            axis.grid != INTEGERS and not is_float(axis.samples.encoding)
+            and axis.samples.encoding.size == 8
             and max(-axis.low, axis.high) >= 2.0**53
         )
         axis.least, axis.greatest = limits or (axis.low, axis.high)
@@ -146,7 +166,8 @@ cdef Py_ssize_t prepare(list specifications, Dimension* axes, list keep) except 
         axes[i].above_cell = cells + max(axes[i].outside_cell, <uint32_t> ABOVE)
         axes[i].outside_cell += cells
         axes[i].missing_cell = axes[i].size if axes[i].width > axes[i].size else cells + MISSING
-    return cells
+    job.cells = cells
+    return keep
 
 
 cdef inline vec even_bins(const Dimension* axis, vec x) noexcept nogil:
@@ -172,7 +193,7 @@ cdef inline void place_floats(
     cdef vec x, index
     cdef mask inside
     for i in range(count // LANES):
-        prefetch(<const void*> (<size_t> ahead + i * LANES * axis.samples.stride))
+        prefetch(<const void*> (<size_t> ahead + i * LANES * axis.stride))
         x = load(samples + i * LANES)
         inside = (x >= axis.least) & (x <= axis.greatest)
         if grid == WHOLE_FLOATS:
@@ -211,32 +232,33 @@ cdef inline void search_edges(
             bins[i] = bins[i] if samples[i] == samples[i] else axis.missing_cell
 
 
-cdef inline void fetch_ahead(Run run, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+cdef inline void fetch_ahead(Run run, Py_ssize_t count) noexcept nogil:
     # A hint may point past the end of an array; it is never read.
     cdef Py_ssize_t i
-    for i in range(first + 2 * CHUNK, first + 2 * CHUNK + count, 8):
+    for i in range(2 * CHUNK, 2 * CHUNK + count, 8):
         prefetch(<const void*> (<size_t> run.start + i * run.stride))
 
 
 cdef void read_rounded_down(
-    Run run, Py_ssize_t first, Py_ssize_t count, double top, double* floats
+    Run run, Py_ssize_t count, double top, double* floats
 ) noexcept nogil:
     # An integer past 2^53 that was rounded up could cross an edge. One that is rounded down onto
     # the top edge, which is closed, must stay beyond it.
     cdef int64_t buffer[CHUNK]
-    cdef const int64_t* exact = read_run(run, first, count, &buffer[0])
+    cdef const int64_t* exact = read_run(run, 0, count, &buffer[0])
     cdef int64_t* bits = <int64_t*> floats
     cdef Py_ssize_t i
-    copy_run(run, first, count, floats)
+    copy_run(run, 0, count, floats)
     for i in range(count):
-        if run.kind == b"u":
+        if run.encoding.kind == b"u":
             bits[i] -= floats[i] >= 2.0**64 or <uint64_t> floats[i] > <uint64_t> exact[i]
         else:
             bits[i] -= (floats[i] >= 2.0**63 or <int64_t> floats[i] > exact[i]) * (
                 1 if exact[i] > 0 else -1
             )
         if floats[i] == top and (
-            <uint64_t> top < <uint64_t> exact[i] if run.kind == b"u" else <int64_t> top < exact[i]
+            <uint64_t> top < <uint64_t> exact[i] if run.encoding.kind == b"u"
+            else <int64_t> top < exact[i]
         ):
             floats[i] = INF
 
@@ -251,21 +273,23 @@ cdef void place(
     cdef uint64_t index, lowest = axis.lowest_integer, size = axis.size
     cdef uint32_t outside = axis.outside_cell
     cdef Py_ssize_t i, padded = (count + LANES - 1) // LANES * LANES
-    cdef size_t ahead = <size_t> axis.samples.start + (first + 2 * CHUNK) * axis.samples.stride
+    cdef long double packed[CHUNK]
+    cdef Run run = run_in(axis.samples, first, count, packed)
+    cdef size_t ahead = <size_t> run.start + 2 * CHUNK * run.stride
     if axis.grid == INTEGERS:
-        integers = read_run(axis.samples, first, count, <int64_t*> buffer)
-        fetch_ahead(axis.samples, first, count)
+        integers = read_run(run, 0, count, <int64_t*> buffer)
+        fetch_ahead(run, count)
         for i in range(count):
             index = <uint64_t> integers[i] - lowest
             bins[i] = <uint32_t> index if index < size else outside
         return
     floats = buffer
     if axis.huge_integers:
-        read_rounded_down(axis.samples, first, count, axis.greatest, buffer)
+        read_rounded_down(run, count, axis.greatest, buffer)
     elif padded == count:
-        floats = read_run(axis.samples, first, count, &buffer[0])
+        floats = read_run(run, 0, count, &buffer[0])
     else:
-        copy_run(axis.samples, first, count, &buffer[0])
+        copy_run(run, 0, count, &buffer[0])
     for i in range(count, padded):
         buffer[i] = axis.low
     if axis.grid == WHOLE_FLOATS:
@@ -278,12 +302,12 @@ cdef void place(
 
 
 cdef void find_cells(
-    const Dimension* axes, Py_ssize_t dimensions, uint32_t size, Py_ssize_t first, Py_ssize_t count,
-    uint32_t* cells,
+    Counting* job, Py_ssize_t first, Py_ssize_t count, uint32_t* cells
 ) noexcept nogil:
+    cdef const Dimension* axes = job.axes.data()
     cdef uint32_t bins[CHUNK]
-    cdef uint32_t worse, width
-    cdef Py_ssize_t i, d
+    cdef uint32_t worse, width, size = job.cells
+    cdef Py_ssize_t i, d, dimensions = job.axes.size()
     place(axes, first, count, cells)
     for d in range(1, dimensions):
         place(axes + d, first, count, bins)
@@ -303,79 +327,118 @@ cdef inline bint any_bad_weight(const double* weights, Py_ssize_t count) noexcep
     return not all_lanes(fine)
 
 
-cdef bint count_into(
-    const Dimension* axes, Py_ssize_t dimensions, Py_ssize_t size, Py_ssize_t samples, Run weights,
-    counter* table, Py_ssize_t apart,
-) noexcept nogil:
+cdef bint count_into(Counting* job, Block* block, counter* table, Py_ssize_t apart) noexcept nogil:
     cdef uint32_t cells[CHUNK]
+    cdef long double packed[CHUNK]
     cdef double buffer[CHUNK]
     cdef const double* masses = NULL
     cdef Py_ssize_t first, count
-    for first in range(0, samples, 256):
-        count = min(samples - first, <Py_ssize_t> CHUNK)
-        find_cells(axes, dimensions, size, first, count, cells)
+    cdef Run weights
+    for first from block.start <= first < block.stop by CHUNK:
+        count = min(block.stop - first, <Py_ssize_t> CHUNK)
+        find_cells(job, first, count, cells)
         if counter is double:
-            fetch_ahead(weights, first, count)
-            masses = read_run(weights, first, count, &buffer[0])
-            if any_bad_weight(masses, count):
+            weights = run_in(&job.weights, first, count, packed)
+            fetch_ahead(weights, count)
+            masses = read_run(weights, 0, count, &buffer[0])
+            if any_bad_weight(masses, count) or (first % 2**20 == 0 and not keep_going(block)):
                 return False
         tally(cells, masses, count, table, apart)
     merge_copies(table, apart)
     return True
 
 
+cdef bint count_block(const void* address, Block* block) noexcept nogil:
+    cdef Counting* job = <Counting*> address
+    cdef Py_ssize_t i, apart = job.cells + SET_ASIDE
+    cdef Py_ssize_t number = block.index if job.table_for_each_block else block.seat
+    cdef void* table = job.first_table
+    cdef double copies[COPIES * (SMALL_TABLE + SET_ASIDE)]
+    if number:
+        table = job.other_tables + (number - 1) * apart * 8
+    if job.cells > SMALL_TABLE or block.stop - block.start <= 8 * apart:
+        if job.weights.data:
+            return count_into(job, block, <double*> table, 0)
+        return count_into(job, block, <int64_t*> table, 0)
+    memset(copies, 0, COPIES * apart * (sizeof(double) if job.weights.data else sizeof(uint32_t)))
+    if not job.weights.data:
+        count_into(job, block, <uint32_t*> copies, apart)
+        for i in range(apart):
+            (<int64_t*> table)[i] += (<uint32_t*> copies)[i]
+    elif count_into(job, block, &copies[0], apart):
+        for i in range(apart):
+            (<double*> table)[i] += copies[i]
+    else:
+        return False
+    return True
+
+
+cdef void add_tables(
+    counter* total, const counter* others, Py_ssize_t tables, Py_ssize_t size
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for j in range(tables):
+        for i in range(size):
+            total[i] += others[j * size + i]
+
+
 def count(list axes, cnp.ndarray weights, cnp.ndarray table):
-    """Add under 2^32 samples to the flat `table`: int64, or float64 with weights.
+    """Add the samples to the flat `table`: int64, or float64 with weights.
 
     Returns False, leaving the table in no useful state, if a weight is negative or not finite.
     """
-    cdef Dimension prepared[MAX_AXES]
-    cdef list keep = []
-    cdef Py_ssize_t i, size = prepare(axes, prepared, keep), dimensions = len(axes)
-    cdef Py_ssize_t samples = cnp.PyArray_SIZE(axes[0][0]), apart = size + SET_ASIDE
-    cdef bint weighted = weights is not None, copied = size <= SMALL_TABLE and samples > 8 * apart
-    cdef Run masses = last_axis(weights) if weighted else prepared[0].samples
-    cdef void* cells = cnp.PyArray_DATA(table)
-    cdef double copies[COPIES * (SMALL_TABLE + SET_ASIDE)]
-    cdef bint fine = True
-    with nogil:
-        if not copied and weighted:
-            fine = count_into(prepared, dimensions, size, samples, masses, <double*> cells, 0)
-        elif not copied:
-            count_into(prepared, dimensions, size, samples, masses, <int64_t*> cells, 0)
-        elif weighted:
-            memset(copies, 0, COPIES * apart * sizeof(double))
-            fine = count_into(prepared, dimensions, size, samples, masses, &copies[0], apart)
-            for i in range(apart):
-                (<double*> cells)[i] += copies[i]
-        else:
-            memset(copies, 0, COPIES * apart * sizeof(uint32_t))
-            count_into(prepared, dimensions, size, samples, masses, <uint32_t*> copies, apart)
-            for i in range(apart):
-                (<int64_t*> cells)[i] += (<uint32_t*> copies)[i]
+    cdef Counting job
+    cdef bint fine, weighted = weights is not None
+    _held = prepare(axes, not weighted, &job)  # sums of weights would depend on the layout
+    describe(&job.weights, weights, &job.walk, False)
+    cdef Py_ssize_t samples = cnp.PyArray_SIZE(axes[0][0]), size = job.cells + SET_ASIDE
+    cdef Plan blocks = plan(samples, 4 * SCAN * (len(axes) + weighted))
+    # Each further table costs a pass over its cells. Sums of floats depend on their order, so with
+    # weights the tables go with the blocks.
+    cdef Py_ssize_t most = 1 if 2 * size > samples or size > 2**23 else max(
+        2, min(samples // (32 * size), 2**22 // size)
+    )
+    job.table_for_each_block = weighted and most > 1
+    blocks = limited(
+        blocks, samples // most + 1 if job.table_for_each_block
+        else 32 * min(size, <Py_ssize_t> SMALL_TABLE), samples, CHUNK
+    )
+    blocks.seats = min(blocks.seats, most)
+    cdef cnp.npy_intp spare = (
+        (blocks.count if job.table_for_each_block else blocks.seats) - 1
+    ) * size
+    cdef cnp.ndarray others = cnp.PyArray_ZEROS(1, &spare, cnp.NPY_INT64, 0)
+    job.first_table, job.other_tables = cnp.PyArray_BYTES(table), cnp.PyArray_BYTES(others)
+    fine = launch(count_block, &job, blocks)
+    if weighted:
+        add_tables(<double*> job.first_table, <double*> job.other_tables, spare // size, size)
+    else:
+        add_tables(<int64_t*> job.first_table, <int64_t*> job.other_tables, spare // size, size)
     return fine
 
 
-def locate(list axes, cnp.ndarray out):
-    """Write the cell of each sample to the contiguous `out`: uint8, or a 32-bit integer type."""
-    cdef Dimension prepared[MAX_AXES]
-    cdef list keep = []
-    cdef Py_ssize_t size = prepare(axes, prepared, keep), dimensions = len(axes)
-    cdef Py_ssize_t i, first, count, samples = cnp.PyArray_SIZE(out)
-    cdef uint8_t* target = <uint8_t*> cnp.PyArray_DATA(out)
-    cdef bint narrow = cnp.PyArray_ITEMSIZE(out) == 1
+cdef bint locate_block(const void* address, Block* block) noexcept nogil:
+    cdef Counting* job = <Counting*> address
+    cdef uint32_t* target = <uint32_t*> job.first_table
     cdef uint32_t cells[CHUNK]
-    with nogil:
-        for first in range(0, samples, 256):
-            count = min(samples - first, <Py_ssize_t> CHUNK)
-            find_cells(prepared, dimensions, size, first, count, cells)
-            for i in range(count):  # one cell for whatever is set aside
-                cells[i] = min(cells[i], <uint32_t> size)
-            if narrow:
-                for i in range(count):
-                    target[first + i] = <uint8_t> cells[i]
-            else:
-                memcpy(target + 4 * first, cells, 4 * count)
+    cdef Py_ssize_t i, first, count
+    for first from block.start <= first < block.stop by CHUNK:
+        count = min(block.stop - first, <Py_ssize_t> CHUNK)
+        find_cells(job, first, count, cells)
+        for i in range(count):  # one cell for whatever is set aside
+            target[first + i] = min(cells[i], <uint32_t> job.cells)
+    return True
+
+
+def locate_cells(list axes, cnp.ndarray out):
+    """Write the cell of each sample to the contiguous `out`, of a 32-bit integer type."""
+    cdef Counting job
+    _held = prepare(axes, False, &job)
+    job.first_table = cnp.PyArray_BYTES(out)
+    launch(
+        locate_block, &job,
+        limited(plan(cnp.PyArray_SIZE(out), 4 * SCAN * len(axes)), 1, 2**22, CHUNK)
+    )
 
 
 def occupied_levels(cnp.ndarray table):

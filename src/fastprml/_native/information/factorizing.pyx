@@ -6,7 +6,6 @@ from cpython.object cimport Py_EQ, PyObject, PyObject_RichCompareBool
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
-include "../run/nogil.pxi"
 
 cnp.import_array()
 
@@ -30,18 +29,18 @@ cdef inline uint64_t mix(uint64_t x) noexcept nogil:
 
 
 cdef inline uint64_t word_at(const char* at, Py_ssize_t size) noexcept nogil:
-    cdef uint64_t word = 0
+    cdef uint64_t value = 0
     cdef uint32_t half
     cdef Py_ssize_t i
     if size == 8:
-        memcpy(&word, at, 8)
+        memcpy(&value, at, 8)
     elif size == 4:
         memcpy(&half, at, 4)
-        word = half
+        value = half
     else:
         for i in range(size):
-            word = word << 8 | <unsigned char> at[i]
-    return word
+            value = value << 8 | <unsigned char> at[i]
+    return value
 
 
 cdef inline uint64_t digest_of(const char* at, Py_ssize_t size) noexcept nogil:

@@ -2,12 +2,14 @@
 #
 # Levels that are in order may be merged. Of the candidate partitions, the one with the largest gain
 # less two standard deviations of chance is kept. Needs "chance.pxi".
+#
+# Needs: chance.pxi
 
 from libc.math cimport ilogb, sqrt
 from libc.stdint cimport int32_t
 
 from fastprml._native.simd.logarithm cimport log_normal
-from fastprml._native.simd.vector cimport LANES, fma, lane_sum, load, load_first, splat, vec
+from fastprml._native.simd.vector cimport LANES, fma, lane_sum, load_first, splat, vec
 
 cdef enum:
     MOST_ORDERED = 96  # levels of one side

@@ -1,11 +1,14 @@
 """Measures of joint tables: mutual information, dense or sparse, and what chance would give."""
 
 from fastprml._native.information.terms cimport (
-    ENTROPY, Sums, add_term, finish, in_range, no_sums,
+    ENTROPY, LIFT, SMALLEST_TOTAL, Sums, add_term, finish, in_range, no_sums,
 )
-from fastprml._native.simd.vector cimport mask, maximum, minimum, select, store, store_first
+from fastprml._native.run.pool cimport Block, add_up, launch, plan, scratch
+from fastprml._native.simd.vector cimport (
+    LANES, NOT_A_NUMBER, lane_sum, load, load_first, mask, maximum, minimum, select, splat, store,
+    store_first, vec,
+)
 
-include "../run/nogil.pxi"
 include "../tiles/runs.pxi"
 include "dependence.pxi"
 include "sparse.pxi"
@@ -142,60 +145,90 @@ cdef const double* read_table(
     return buffer
 
 
-def information(cnp.ndarray tables, bint correct, cnp.ndarray out, Py_ssize_t first):
+cdef struct Tables:
+    Run first_cells  # of each table
+    Shape shape
+    cnp.npy_intp strides[3]
+    bint correct, tiny
+    int outputs
+    Py_ssize_t count
+    double* results
+
+
+cdef bint tables_block(const void* address, Block* block) noexcept nogil:
+    cdef const Tables* job = <const Tables*> address
+    cdef Shape shape = job.shape
+    cdef Py_ssize_t i, apart = job.first_cells.stride
+    cdef Py_ssize_t cells = shape.layers * shape.rows * shape.columns
+    cdef const double* table
+    if job.tiny:
+        tiny_tables(
+            moved(job.first_cells, block.start * apart, apart), block.stop - block.start, shape,
+            job.strides, job.correct, job.outputs, job.count, job.results + block.start
+        )
+        return True
+    cdef double* buffer = <double*> scratch(
+        block, (cells + (shape.rows + 1) * (shape.columns + 1)) * sizeof(double)
+    )
+    for i in range(block.start, block.stop):
+        table = read_table(
+            moved(job.first_cells, i * apart, job.strides[2]), shape, job.strides, buffer
+        )
+        job.results[i] = NOT_A_NUMBER if any_negative(table, cells) else table_information(
+            table, shape.layers, shape.rows, shape.columns, job.correct, buffer + cells
+        )
+        if job.outputs > 1 and job.results[i] == job.results[i]:
+            job.results[job.count + i] = entropy_of(buffer + cells, shape.columns)
+            job.results[2 * job.count + i] = entropy_of(buffer + cells + shape.columns, shape.rows)
+    return True
+
+
+def information(cnp.ndarray tables, bint correct, cnp.ndarray out):
     """I[row; column | layer] of each of the tables (count, layers, rows, columns).
 
-    Results go to the float64 out[0] from `first` on. They are NaN where a count is negative or
-    not finite, or the total is out of range. If there are an out[1] and an out[2], they get the
-    entropies of the two margins, in either order, of tables that have one layer.
+    Results go to the float64 out[0]. They are NaN where a count is negative or not finite, or the
+    total is out of range. If there are an out[1] and an out[2], they get the entropies of the two
+    margins, in either order, of tables that have one layer.
     """
     cdef const cnp.npy_intp* sizes = cnp.PyArray_DIMS(tables)
-    cdef cnp.npy_intp strides[4]
-    cdef Shape shape = Shape(sizes[1], sizes[2], sizes[3])
     cdef Py_ssize_t i, cells = sizes[1] * sizes[2] * sizes[3]
-    cdef double* results = <double*> cnp.PyArray_DATA(out) + first
-    cdef int outputs = cnp.PyArray_DIM(out, 0)
-    cdef Py_ssize_t pitch = cnp.PyArray_SIZE(out) // outputs
-    cdef Run run = last_axis(tables)
-    for i in range(4):
-        strides[i] = cnp.PyArray_STRIDE(tables, i)
-    if cells <= TINY_TABLE and sizes[0] >= 4:
-        with nogil:
-            tiny_tables(
-                moved(run, 0, strides[0]), sizes[0], shape, strides + 1, correct, outputs, pitch,
-                results,
-            )
-        return
+    cdef Tables job
+    job.first_cells = moved(last_axis(tables), 0, cnp.PyArray_STRIDE(tables, 0))
+    job.shape, job.count, job.correct = Shape(sizes[1], sizes[2], sizes[3]), sizes[0], correct
+    job.results, job.outputs = <double*> cnp.PyArray_DATA(out), cnp.PyArray_DIM(out, 0)
+    job.tiny = cells <= TINY_TABLE and job.count >= 4
+    for i in range(3):
+        job.strides[i] = cnp.PyArray_STRIDE(tables, i + 1)
     # The measure is symmetric, so the longer side can be the one that fills vectors.
-    if shape.columns < 2 * LANES <= shape.rows or (
-        abs(strides[2]) < abs(strides[3]) and shape.rows >= min(shape.columns, 2 * LANES)
-    ):
-        shape.rows, shape.columns = shape.columns, shape.rows
-        strides[2], strides[3] = strides[3], strides[2]
-    cdef cnp.npy_intp space = cells + (shape.rows + 1) * (shape.columns + 1)
-    cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &space, cnp.NPY_DOUBLE, 0)
-    cdef double* buffer = <double*> cnp.PyArray_DATA(memory)
-    cdef const double* table
-    with nogil:
-        for i in range(sizes[0]):
-            table = read_table(moved(run, i * strides[0], strides[3]), shape, strides + 1, buffer)
-            results[i] = NOT_A_NUMBER if any_negative(table, cells) else table_information(
-                table, shape.layers, shape.rows, shape.columns, correct, buffer + cells
-            )
-            if outputs > 1 and results[i] == results[i]:
-                results[pitch + i] = entropy_of(buffer + cells, shape.columns)
-                results[2 * pitch + i] = entropy_of(buffer + cells + shape.columns, shape.rows)
+    if not job.tiny and (sizes[3] < 2 * LANES <= sizes[2] or (
+        abs(job.strides[1]) < abs(job.strides[2]) and sizes[2] >= min(sizes[3], 2 * LANES)
+    )):
+        job.shape.rows, job.shape.columns = sizes[3], sizes[2]
+        job.strides[1], job.strides[2] = job.strides[2], job.strides[1]
+    launch(tables_block, &job, plan(job.count, 0.7 * (cells + 16)))
 
 
-def expected_surprise(cnp.ndarray first, cnp.ndarray second, double total):
-    """N E[H[first | second]] under random permutation, or the part of it from some clusters.
+cdef bint surprise_block(const void* address, Block* block) noexcept nogil:
+    cdef const Sizes* both = <const Sizes*> address
+    cdef Sizes some = Sizes(
+        both.sizes + block.start, both.repeats + block.start, block.stop - block.start
+    )
+    cdef double total = 0
+    cdef Py_ssize_t i
+    for i in range(both[1].count):
+        total += both[1].sizes[i] * both[1].repeats[i]
+    block.part[0] = chance_surprise(some, both[1], total)
+    return True
+
+
+def expected_surprise(cnp.ndarray first, cnp.ndarray second):
+    """N E[H[first | second]] under random permutation.
 
     Each is float64 of shape (2, n): the sizes of its clusters, and how many have each.
     """
-    cdef Sizes a = sizes_in(first), b = sizes_in(second)
+    cdef Sizes[2] both = [sizes_in(first), sizes_in(second)]
     cdef double surprise
-    with nogil:
-        surprise = chance_surprise(a, b, total)
+    add_up(surprise_block, both, plan(both[0].count, 40 * both[1].count), &surprise, 1)
     return surprise
 
 

@@ -13,10 +13,9 @@ class Kernels(Protocol):
         unit: float,
         out: Array,
         totals: Array | None,
-        first: int,
         only_failed: bool,
     ) -> bool: ...
-    def segment(
+    def row_sums(
         self,
         measure: int,
         p: Array,
@@ -36,4 +35,4 @@ class Kernels(Protocol):
         unmatched: float,
     ) -> float: ...
     def limits(self) -> tuple[float, float, float, float]: ...
-    def surprisal(self, p: Array, unit: float, out: Array, first: int) -> bool: ...
+    def surprisal(self, p: Array, unit: float, out: Array) -> bool: ...

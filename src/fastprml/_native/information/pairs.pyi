@@ -1,19 +1,20 @@
+from collections.abc import Sequence
 from typing import Protocol
 
 from fastprml._arrays import Array
+from fastprml.information._pairs import Planes
 
 class Kernels(Protocol):
-    def encode(self, values: Array, first_rows: Array, codes: Array, narrow: Array) -> None: ...
+    def encode(self, values: Array, codes: Array) -> Array: ...
     def close_up(
         self, codes: Array, few: int, allow_gaps: bool, narrow: Array, levels: Array, symbols: Array
     ) -> None: ...
-    def fill_planes(self, codes: Array, starts: Array, planes: Array, sizes: Array) -> None: ...
+    def fill_planes(self, columns: Planes) -> None: ...
     def information(
         self,
-        columns: tuple[Array, ...],
-        chosen: Array,
-        partners: tuple[Array, ...],
-        partner: int,
+        columns: Planes,
+        chosen: Array | None,
+        partner: Planes,
         layers: int,
         weights: Array | None,
         dispersion: float,
@@ -25,7 +26,7 @@ class Kernels(Protocol):
         self,
         indices: Array,
         sums: Array,
-        sides: list[tuple[int, int, bool]],
+        sides: Sequence[Sequence[object]],
         dispersion: float,
         groups: Array,
     ) -> tuple[float, float]: ...

@@ -5,13 +5,17 @@ symbols are the levels, and the gap if it has any. A column with few symbols als
 for each symbol but the last, so that a cell of a table is the number of bits that two planes share.
 """
 
+from libc.stdlib cimport llabs
 from libc.string cimport memcpy, memset
+from libcpp.atomic cimport atomic
+from libcpp.vector cimport vector
 
+from fastprml._native.run.pool cimport Block, launch, plan, scratch
 from fastprml._native.simd.vector cimport (
-    LANES, all_lanes, floor, is_nan, load, mask, select, splat, splat_word, vec, word, words,
+    LANES, all_lanes, floor, is_nan, load, mask, prefetch, select, splat, splat_word, vec, word,
+    words,
 )
 
-include "../run/nogil.pxi"
 include "../tiles/runs.pxi"
 include "tally.pxi"
 include "dependence.pxi"
@@ -35,6 +39,7 @@ cdef enum:
     GAP = 255  # before `close_up`
     PLANE_RUN = 1024  # words of every plane that are compared while they are in the cache
     SMALL_TABLE = 1024
+    BAND = 4096  # columns of a table in C order that are encoded together
 
 
 cdef inline bint encode_run(
@@ -48,7 +53,7 @@ cdef inline bint encode_run(
     cdef Py_ssize_t i, padded = (count + LANES - 1) // LANES * LANES
     cdef vec x, shifted
     cdef mask fits, fine = splat(0) == 0.0
-    if run.kind == b"i" or run.kind != b"f" and run.size < 8:
+    if run.encoding.kind == b"i" or not is_float(run.encoding) and run.encoding.size < 8:
         integers = read_run(run, first, count, <int64_t*> buffer)
         for i in range(count):
             code = <uint64_t> integers[i] - lowest
@@ -83,48 +88,113 @@ cdef double origin_of(Run column, Py_ssize_t rows) noexcept nogil:
     return <int64_t> value - GAP // 2 if abs(value) < 2.0**52 else 0
 
 
-def encode(cnp.ndarray values, cnp.ndarray first_rows, cnp.ndarray codes, cnp.ndarray narrow):
-    """codes[j, i] = values[i, j] less an origin, or 255 for NaN, for each j that is `narrow`.
+cdef struct Codes:  # a row for each column
+    uint8_t* start
+    Py_ssize_t columns, rows, pitch
 
-    Clears narrow[j] unless that is a whole number from 0 to 254 for each i. The origin depends
-    on first_rows[:, j] alone, so that blocks of rows agree on it.
-    """
-    cdef Py_ssize_t rows = cnp.PyArray_DIM(values, 0), columns = cnp.PyArray_DIM(values, 1)
-    cdef Py_ssize_t i, j, first, count, pitch = cnp.PyArray_STRIDE(codes, 0)
-    cdef Py_ssize_t row_stride = cnp.PyArray_STRIDE(values, 0)
-    cdef Run run = last_axis(values)
-    cdef Run top = last_axis(first_rows)
-    cdef cnp.npy_intp space = columns
-    cdef cnp.ndarray origins = cnp.PyArray_EMPTY(1, &space, cnp.NPY_DOUBLE, 0)
-    cdef double* lowest = <double*> cnp.PyArray_DATA(origins)
-    cdef uint8_t* target = <uint8_t*> cnp.PyArray_DATA(codes)
-    cdef uint8_t* fits = <uint8_t*> cnp.PyArray_DATA(narrow)
-    cdef bint by_rows = abs(run.stride) < abs(row_stride)
-    cdef Py_ssize_t height = 128 if by_rows else CHUNK, tiles = (rows + height - 1) // height
-    cdef Py_ssize_t outer, inner, share = height * run.stride if by_rows else run.stride
+
+cdef inline Codes codes_in(cnp.ndarray codes) noexcept:
+    return Codes(
+        <uint8_t*> cnp.PyArray_DATA(codes), cnp.PyArray_DIM(codes, 0), cnp.PyArray_DIM(codes, 1),
+        cnp.PyArray_STRIDE(codes, 0)
+    )
+
+
+cdef struct Subtraction:
+    Run values  # along the first row
+    Py_ssize_t row_stride, bands
+    Codes codes
+    const double* origins
+    atomic[bint]* misfits  # of each column
+
+
+cdef bint encode_block(const void* address, Block* block) noexcept nogil:
+    # An item is CHUNK rows of a band of columns. Items run along the array's memory.
+    cdef const Subtraction* job = <const Subtraction*> address
+    cdef Run values = job.values
+    cdef bint by_rows = llabs(values.stride) < llabs(job.row_stride)
+    cdef Py_ssize_t band = BAND if by_rows else 1, height = 128 if by_rows else CHUNK
+    cdef Py_ssize_t item, i, j, top, left, first, chunks = (job.codes.rows - 1) // CHUNK + 1
     cdef size_t hint
-    with nogil:
-        for j in range(columns):
-            lowest[j] = origin_of(
-                moved(top, j * top.stride, cnp.PyArray_STRIDE(first_rows, 0)),
-                cnp.PyArray_DIM(first_rows, 0),
-            )
-        for outer in range(tiles if by_rows else columns):
-            for inner in range(columns if by_rows else tiles):
-                j = inner if by_rows else outer
-                if not fits[j]:
+    for item in range(block.start, block.stop):
+        top = (item // job.bands if by_rows else item % chunks) * CHUNK
+        left = (item % job.bands if by_rows else item // chunks) * band
+        for first from top <= first < min(top + CHUNK, job.codes.rows) by height:
+            for j in range(left, min(left + band, job.codes.columns)):
+                if job.misfits[j].load():
                     continue
-                first = (outer if by_rows else inner) * height
-                count = min(height, rows - first)
                 # Each column fetches its share of the next tile.
-                hint = <size_t> run.start + (first + height) * row_stride + j * share
-                for i in range(0, height * run.size, 64):
+                hint = <size_t> values.start + (
+                    first + height
+                ) * job.row_stride + j * values.stride * (height if by_rows else 1)
+                for i in range(0, height * values.encoding.size, 64):
                     prefetch(<const void*> (hint + i))
                 if not encode_run(
-                    moved(run, j * run.stride, row_stride), first, count, lowest[j],
-                    target + j * pitch + first,
+                    moved(values, j * values.stride, job.row_stride), first,
+                    min(height, job.codes.rows - first), job.origins[j], job.codes.start
+                    + j * job.codes.pitch + first
                 ):
-                    fits[j] = False
+                    job.misfits[j].store(True)
+    return True
+
+
+def encode(cnp.ndarray values, cnp.ndarray codes):
+    """codes[j, i] = values[i, j] less an origin, or 255 for NaN.
+
+    Returns, for each j, whether that is a whole number from 0 to 254 for each i.
+    """
+    cdef Subtraction job = Subtraction(
+        last_axis(values), cnp.PyArray_STRIDE(values, 0), 0, codes_in(codes), NULL, NULL
+    )
+    cdef vector[double] origins = vector[double](job.codes.columns)
+    cdef cnp.ndarray misfits = cnp.PyArray_ZEROS(
+        1, <cnp.npy_intp*> &job.codes.columns, cnp.NPY_INT, 0
+    )
+    cdef Py_ssize_t j, band = BAND if abs(job.values.stride) < abs(job.row_stride) else 1
+    for j in range(job.codes.columns):
+        origins[j] = origin_of(
+            moved(job.values, j * job.values.stride, job.row_stride), min(job.codes.rows, 256)
+        )
+    job.bands, job.origins = (job.codes.columns - 1) // band + 1, origins.data()
+    job.misfits = <atomic[bint]*> cnp.PyArray_DATA(misfits)
+    launch(
+        encode_block, &job,
+        plan(
+            job.bands * ((job.codes.rows - 1) // CHUNK + 1),
+            0.3 * min(job.codes.rows, <Py_ssize_t> CHUNK) * min(band, job.codes.columns)
+        )
+    )
+    return misfits == 0
+
+
+cdef struct Closing:
+    Codes codes
+    int few
+    bint allow_gaps
+    uint8_t* fits
+    int64_t* levels
+    int64_t* symbols
+
+
+cdef bint close_up_block(const void* address, Block* block) noexcept nogil:
+    cdef const Closing* job = <const Closing*> address
+    cdef Py_ssize_t i, j, rows = job.codes.rows
+    cdef uint8_t* column
+    cdef uint8_t low, past, top, span
+    for j in range(block.start, block.stop):
+        if not job.fits[j]:
+            continue
+        column = job.codes.start + j * job.codes.pitch
+        low, past, top = GAP, 0, 0
+        for i in range(rows):  # adding 1 wraps a gap round to 0
+            low, top = min(low, column[i]), max(top, column[i])
+            past = max(past, <uint8_t> (column[i] + 1))
+        span = past - low if past else 0
+        job.fits[j] = span <= job.few and (job.allow_gaps or top != GAP)
+        for i in range(rows if job.fits[j] and (low or top == GAP) else 0):
+            column[i] = min(<uint8_t> (column[i] - low), span)
+        job.levels[j], job.symbols[j] = span, span + (top == GAP)
+    return True
 
 
 def close_up(
@@ -135,26 +205,11 @@ def close_up(
 
     Clears `narrow` for a row that has more than `few` levels, or a gap that is not allowed.
     """
-    cdef Py_ssize_t i, j, rows = cnp.PyArray_DIM(codes, 1)
-    cdef uint8_t* fits = <uint8_t*> cnp.PyArray_DATA(narrow)
-    cdef int64_t* level_counts = <int64_t*> cnp.PyArray_DATA(levels)
-    cdef int64_t* symbol_counts = <int64_t*> cnp.PyArray_DATA(symbols)
-    cdef uint8_t* column
-    cdef uint8_t low, past, top, span
-    with nogil:
-        for j in range(cnp.PyArray_DIM(codes, 0)):
-            if not fits[j]:
-                continue
-            column = <uint8_t*> cnp.PyArray_DATA(codes) + j * cnp.PyArray_STRIDE(codes, 0)
-            low, past, top = GAP, 0, 0
-            for i in range(rows):  # adding 1 wraps a gap round to 0
-                low, top = min(low, column[i]), max(top, column[i])
-                past = max(past, <uint8_t> (column[i] + 1))
-            span = past - low if past else 0
-            fits[j] = span <= few and (allow_gaps or top != GAP)
-            for i in range(rows if fits[j] and (low or top == GAP) else 0):
-                column[i] = min(<uint8_t> (column[i] - low), span)
-            level_counts[j], symbol_counts[j] = span, span + (top == GAP)
+    cdef Closing job = Closing(
+        codes_in(codes), few, allow_gaps, <uint8_t*> cnp.PyArray_DATA(narrow),
+        <int64_t*> cnp.PyArray_DATA(levels), <int64_t*> cnp.PyArray_DATA(symbols)
+    )
+    launch(close_up_block, &job, plan(job.codes.columns, 0.05 * job.codes.rows))
 
 
 cdef inline word* aligned(cnp.ndarray planes) noexcept:
@@ -162,37 +217,66 @@ cdef inline word* aligned(cnp.ndarray planes) noexcept:
     return <word*> ((<size_t> cnp.PyArray_DATA(planes) + 63) & ~(<size_t> 63))
 
 
-def fill_planes(cnp.ndarray codes, cnp.ndarray starts, cnp.ndarray planes, cnp.ndarray sizes):
+cdef struct Columns:
+    const uint8_t* codes
+    Py_ssize_t pitch
+    Py_ssize_t rows
+    bint two_bytes
+    const int64_t* levels
+    const int64_t* symbols
+    const int64_t* orders
+    const int64_t* starts
+    const word* planes
+    Py_ssize_t length
+    const int64_t* plane_sizes
+
+
+cdef Columns unpack(columns):
+    cdef cnp.ndarray codes, levels, symbols, orders, starts, planes, sizes
+    codes, levels, symbols, orders, starts, planes, sizes = columns
+    return Columns(
+        <uint8_t*> cnp.PyArray_DATA(codes), cnp.PyArray_STRIDE(codes, 0), cnp.PyArray_DIM(codes, 1),
+        cnp.PyArray_ITEMSIZE(codes) == 2, <int64_t*> cnp.PyArray_DATA(levels),
+        <int64_t*> cnp.PyArray_DATA(symbols), <int64_t*> cnp.PyArray_DATA(orders),
+        <int64_t*> cnp.PyArray_DATA(starts), aligned(planes), cnp.PyArray_DIM(planes, 1),
+        <int64_t*> cnp.PyArray_DATA(sizes),
+    )
+
+
+cdef bint planes_block(const void* address, Block* block) noexcept nogil:
+    cdef const Columns* job = <const Columns*> address
+    cdef Py_ssize_t i, j, plane, rows = job.rows, length = job.length
+    cdef int64_t* sizes = <int64_t*> job.plane_sizes
+    cdef const uint8_t* column
+    cdef uint8_t* target
+    cdef uint8_t symbol
+    cdef uint64_t bits
+    for j in range(block.start, block.stop):
+        column = job.codes + j * job.pitch
+        for plane in range(job.starts[j], job.starts[j + 1]):
+            target, symbol = <uint8_t*> (job.planes + plane * length), plane - job.starts[j]
+            memset(target + (length - 8) * 8, 0, 64)
+            for i in range(rows // (8 * LANES)):
+                bits = (load_bytes(column + i * 8 * LANES) == symbol).bits()
+                memcpy(target + i * LANES, &bits, LANES)
+            for i in range(rows - rows % (8 * LANES), rows):
+                target[i >> 3] |= (column[i] == symbol) << (i & 7)
+            sizes[plane] = 0
+            for i in range(0, length, 1024):
+                sizes[plane] += shared_bits(
+                    <word*> target + i, <word*> target + i, min(length - i, <Py_ssize_t> PLANE_RUN)
+                )
+    return True
+
+
+def fill_planes(columns):
     """Rows starts[j] to starts[j + 1] of `planes` get the planes of codes[j].
 
     A plane is a whole number of 512 bits. `sizes` gets the number of bits in each.
     """
-    cdef Py_ssize_t i, j, plane, rows = cnp.PyArray_DIM(codes, 1)
-    cdef Py_ssize_t length = cnp.PyArray_DIM(planes, 1)
-    cdef const int64_t* bounds = <const int64_t*> cnp.PyArray_DATA(starts)
-    cdef const uint8_t* column
-    cdef uint8_t* target
-    cdef word* first_plane = aligned(planes)
-    cdef uint8_t symbol
-    cdef uint64_t bits
-    with nogil:
-        for j in range(cnp.PyArray_DIM(codes, 0)):
-            column = <uint8_t*> cnp.PyArray_DATA(codes) + j * cnp.PyArray_STRIDE(codes, 0)
-            for plane in range(bounds[j], bounds[j + 1]):
-                target = <uint8_t*> (first_plane + plane * length)
-                symbol = plane - bounds[j]
-                memset(target + (length - 8) * 8, 0, 64)
-                for i in range(rows // (8 * LANES)):
-                    bits = (load_bytes(column + i * 8 * LANES) == symbol).bits()
-                    memcpy(target + i * LANES, &bits, LANES)
-                for i in range(rows - rows % (8 * LANES), rows):
-                    target[i >> 3] |= (column[i] == symbol) << (i & 7)
-                (<int64_t*> cnp.PyArray_DATA(sizes))[plane] = 0
-                for i in range(0, length, 1024):
-                    (<int64_t*> cnp.PyArray_DATA(sizes))[plane] += shared_bits(
-                        <word*> target + i, <word*> target + i,
-                        min(length - i, <Py_ssize_t> PLANE_RUN),
-                    )
+    cdef Columns job = unpack(columns)
+    cdef Py_ssize_t count = len(columns.codes)
+    launch(planes_block, &job, plan(count, 0.02 * job.rows * job.starts[count] / count))
 
 
 cdef inline words carry_save(words* ones, words a, words b) noexcept nogil:
@@ -210,8 +294,8 @@ cdef inline words bits_in_words(words x) noexcept nogil:
     return (x + (x >> 8)) & splat_word(0x00FF00FF00FF00FFULL)
 
 
-cdef inline words both(const word* a, const word* b, Py_ssize_t vector) noexcept nogil:
-    return load_words(a + vector * LANES) & load_words(b + vector * LANES)
+cdef inline words both(const word* a, const word* b, Py_ssize_t at) noexcept nogil:
+    return load_words(a + at * LANES) & load_words(b + at * LANES)
 
 
 cdef inline words fours_of(const word* a, const word* b, Py_ssize_t at, words* sums) noexcept nogil:
@@ -303,32 +387,6 @@ cdef void count_by_rows(
                 table[i] += copies[i]
 
 
-cdef struct Columns:
-    const uint8_t* codes
-    Py_ssize_t pitch
-    Py_ssize_t rows
-    bint two_bytes
-    const int64_t* levels
-    const int64_t* symbols
-    const int64_t* orders
-    const int64_t* starts
-    const word* planes
-    Py_ssize_t length
-    const int64_t* plane_sizes
-
-
-cdef Columns unpack(tuple columns):
-    cdef cnp.ndarray codes, levels, symbols, orders, starts, planes, sizes
-    codes, levels, symbols, orders, starts, planes, sizes = columns
-    return Columns(
-        <uint8_t*> cnp.PyArray_DATA(codes), cnp.PyArray_STRIDE(codes, 0), cnp.PyArray_DIM(codes, 1),
-        cnp.PyArray_ITEMSIZE(codes) == 2, <int64_t*> cnp.PyArray_DATA(levels),
-        <int64_t*> cnp.PyArray_DATA(symbols), <int64_t*> cnp.PyArray_DATA(orders),
-        <int64_t*> cnp.PyArray_DATA(starts), aligned(planes), cnp.PyArray_DIM(planes, 1),
-        <int64_t*> cnp.PyArray_DATA(sizes),
-    )
-
-
 cdef inline Column column_of(const Columns* columns, Py_ssize_t j) noexcept nogil:
     cdef Py_ssize_t start = columns.starts[j]
     cdef Column column
@@ -362,74 +420,123 @@ cdef void list_cells(
     cells.size = size
 
 
+cdef struct Pairing:
+    Columns xs, ys
+    const int64_t* chosen  # of `xs`, to go with the first of `ys`. NULL pairs all with all.
+    Py_ssize_t count, layers
+    Py_ssize_t most_x, most_y  # symbols
+    const double* weights
+    double dispersion
+    bint by_chance, miller_madow
+    double* results
+    double* deviations
+
+
+cdef bint pairs_block(const void* address, Block* block) noexcept nogil:
+    cdef const Pairing* job = <const Pairing*> address
+    cdef Py_ssize_t size = (job.most_x + 1) * (job.most_y + 1), rows = job.xs.rows
+    cdef Py_ssize_t cells = min(size, rows + 1) if job.by_chance else 0
+    cdef Py_ssize_t counting = size + max(size, COPIES * min(size, <Py_ssize_t> SMALL_TABLE))
+    cdef double* table = <double*> scratch(
+        block,
+        sizeof(double) * (
+            counting + size + 4 * cells + workspace_size(cells, job.most_x + job.most_y)
+        )
+    )
+    cdef double* spare = table + size
+    cdef double* weighted = table + counting if job.weights else table
+    cdef Joint listed
+    listed.sides[0], listed.sides[1] = Side(job.most_y, 0, False), Side(job.most_x, 0, False)
+    cdef Workspace work = workspace_in(
+        lay_out_cells(&listed.cells, table + counting + size, cells, job.weights != NULL), cells,
+        listed.sides, job.dispersion,
+    )
+    cdef Py_ssize_t item, j, k, levels, own, partner = 0
+    cdef Column x, y
+    cdef double nats
+    cdef Gain found
+    for item in range(block.start, block.stop):
+        if job.chosen:
+            own = job.chosen[item]
+        else:  # the triangle, folded into a rectangle
+            partner, own = item // (job.count + 1), item % (job.count + 1) - 1
+            if own < partner and 2 * partner + 1 == job.count:
+                continue
+            if own < partner:
+                partner, own = job.count - 1 - partner, job.count - 2 - own
+        x, y, levels = column_of(&job.xs, own), column_of(&job.ys, partner), job.xs.levels[own]
+        if job.weights:
+            count_by_rows(x, y, rows, job.weights, spare, weighted)
+        if job.weights and not job.by_chance:
+            pass
+        elif x.planes and y.planes and (
+            x.symbols - 1
+        ) * (y.symbols - 1) * plane_cost(&job.xs) < rows:
+            count_by_planes(x, y, rows, job.xs.length, table)
+        else:
+            count_by_rows(x, y, rows, NULL, <uint32_t*> spare, table)
+        if job.by_chance:  # over all the rows, so it is multiplied by the share that it used
+            listed.sides[0], listed.sides[1] = side_of(
+                &job.ys, partner, job.layers
+            ), side_of(&job.xs, own, 1)
+            list_cells(table, weighted, job.layers, x.symbols, &listed)
+            found = best_gain(&listed, &work, NULL)
+            nats = max(found.value, 0.0) / rows
+            if job.deviations:
+                job.deviations[item] = (found.value - found.assured) / 2 / rows
+        else:
+            for j in range(1, job.ys.levels[partner] if levels < x.symbols else 0):
+                for k in range(levels):
+                    weighted[j * levels + k] = weighted[j * x.symbols + k]
+            nats = table_information(
+                weighted, job.layers, job.ys.levels[partner] // job.layers, levels,
+                job.miller_madow, spare
+            )
+            nats = nats if nats == nats else 0
+        if job.chosen:
+            job.results[item] = nats
+        else:
+            job.results[partner * job.count + own] = job.results[own * job.count + partner] = nats
+    return True
+
+
+cdef inline Py_ssize_t plane_cost(const Columns* columns) noexcept nogil:
+    # Of one cell, in units of the time to tally one row.
+    return 12 + columns.length // LANES * (1 if LANES >= 8 else 2)
+
+
 def information(
-    tuple columns, cnp.ndarray chosen, tuple partners, Py_ssize_t partner, Py_ssize_t layers,
-    cnp.ndarray weights, double dispersion, str correction, cnp.ndarray out,
-    cnp.ndarray deviations,
+    columns, cnp.ndarray chosen, partner, Py_ssize_t layers, cnp.ndarray weights, double dispersion,
+    str correction, cnp.ndarray out, cnp.ndarray deviations,
 ):
     """out[i] = I[columns[chosen[i]]; y | z], leaving out the rows where one has a gap.
 
-    partners[partner] is z levels(y) + y, where z has `layers` levels; its codes may be uint16.
-    Both sets are (codes, levels, symbols, orders, starts, planes, sizes), with int64 for the
-    numbers. The result is 0 where no row is left. For "chance", the weights have a mean of 1.
+    The `partner` is z levels(y) + y, where z has `layers` levels; its codes may be uint16. With no
+    `chosen`, it is the columns again, and `out` gets all pairs. The result is 0 where no row is
+    left. For "chance", the weights have a mean of 1.
     """
-    cdef Columns xs = unpack(columns), ys = unpack(partners)
-    cdef Column x, y = column_of(&ys, partner)
-    cdef const int64_t* indices = <const int64_t*> cnp.PyArray_DATA(chosen)
-    cdef const double* masses = doubles_or_null(weights)
-    cdef double* results = <double*> cnp.PyArray_DATA(out)
-    cdef double* spreads = doubles_or_null(deviations)
-    cdef bint by_chance = correction == "chance", miller_madow = correction == "miller-madow"
-    cdef Py_ssize_t i, j, k, levels, widest = 1, count = cnp.PyArray_SIZE(chosen)
-    for i in range(count):
-        widest = max(widest, xs.symbols[indices[i]])
-    cdef Py_ssize_t size = (widest + 1) * (y.symbols + 1)
-    cdef Py_ssize_t cells = min(size, xs.rows + 1) if by_chance else 0
-    cdef Py_ssize_t counting = size + max(size, COPIES * min(size, <Py_ssize_t> SMALL_TABLE))
-    cdef cnp.npy_intp space = counting + size + 4 * cells + workspace_size(
-        cells, widest + y.symbols
+    cdef Pairing job
+    cdef Py_ssize_t i
+    job.xs, job.ys, job.count, job.layers = unpack(
+        columns
+    ), unpack(partner), cnp.PyArray_DIM(out, 0), layers
+    job.chosen, job.weights = <const int64_t*> doubles_or_null(chosen), doubles_or_null(weights)
+    job.by_chance, job.miller_madow = correction == "chance", correction == "miller-madow"
+    job.dispersion, job.results, job.deviations = dispersion, doubles_or_null(
+        out
+    ), doubles_or_null(deviations)
+    job.most_x = 1
+    for i in range(job.count):
+        job.most_x = max(job.most_x, job.xs.symbols[job.chosen[i] if job.chosen else i])
+    job.most_y = job.ys.symbols[0] if job.chosen else job.most_x
+    cdef double cells = job.most_x * job.most_y, counting = job.xs.rows
+    if job.ys.starts[1] and not job.weights:
+        counting = min(counting, cells * plane_cost(&job.xs))
+    cdef Py_ssize_t items = job.count if job.chosen else (job.count + 1) // 2 * (job.count + 1)
+    launch(
+        pairs_block, &job,
+        plan(items, 0.4 * (counting + (16 if job.by_chance else 2) * cells + 256))
     )
-    cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &space, cnp.NPY_DOUBLE, 0)
-    cdef double* table = <double*> cnp.PyArray_DATA(memory)
-    cdef double* scratch = table + size
-    cdef double* weighted = table + counting if masses else table
-    cdef Joint listed
-    listed.sides[0], listed.sides[1] = side_of(&ys, partner, layers), Side(widest, 0, False)
-    cdef Workspace work = workspace_in(
-        lay_out_cells(&listed.cells, table + counting + size, cells, masses != NULL), cells,
-        listed.sides, dispersion,
-    )
-    cdef Gain found
-    # In units of the time to tally one row.
-    cdef Py_ssize_t plane_cost = 12 + xs.length // LANES * (1 if LANES >= 8 else 2)
-    with nogil:
-        for i in range(count):
-            x, levels = column_of(&xs, indices[i]), xs.levels[indices[i]]
-            if masses:
-                count_by_rows(x, y, xs.rows, masses, scratch, weighted)
-            if masses and not by_chance:
-                pass
-            elif x.planes and y.planes and (x.symbols - 1) * (y.symbols - 1) * plane_cost < xs.rows:
-                count_by_planes(x, y, xs.rows, xs.length, table)
-            else:
-                count_by_rows(x, y, xs.rows, NULL, <uint32_t*> scratch, table)
-            if by_chance:  # over all the rows, so it is multiplied by the share that it used
-                listed.sides[1] = side_of(&xs, indices[i], 1)
-                list_cells(table, weighted, layers, x.symbols, &listed)
-                found = best_gain(&listed, &work, NULL)
-                results[i] = max(found.value, 0.0) / xs.rows
-                if spreads:
-                    spreads[i] = (found.value - found.assured) / 2 / xs.rows
-                continue
-            if levels < x.symbols:
-                for j in range(1, ys.levels[partner]):
-                    for k in range(levels):
-                        weighted[j * levels + k] = weighted[j * x.symbols + k]
-            results[i] = table_information(
-                weighted, layers, ys.levels[partner] // layers, levels, miller_madow, scratch
-            )
-            if results[i] != results[i]:
-                results[i] = 0
 
 
 def gain(cnp.ndarray indices, cnp.ndarray sums, list sides, double dispersion, cnp.ndarray groups):

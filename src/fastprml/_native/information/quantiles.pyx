@@ -9,7 +9,6 @@ from libc.string cimport memcmp, memcpy
 
 from fastprml._native.simd.vector cimport INF, LANES
 
-include "../run/nogil.pxi"
 
 cnp.import_array()
 

@@ -1,4 +1,13 @@
 # Reading rows of counts, and the innermost loops over their totals and terms.
+#
+# Needs: tiles/runs.pxi
+
+from fastprml._native.information.terms cimport (
+    CROSS_ENTROPY, ENTROPY, JS, KL, PSI, Measure, Sums, add_term, no_sums,
+)
+from fastprml._native.simd.vector cimport (
+    LANES, NOT_A_NUMBER, lane_sum, load, load_first, minimum, prefetch, real, select, splat, vec,
+)
 
 cdef enum:
     CHUNK = 2048  # elements of each input that are converted at a time

@@ -1,4 +1,10 @@
 # Measuring many rows at a time, one in each lane.
+#
+# Needs: tiles/runs.pxi, row_sums.pxi
+
+from fastprml._native.information.terms cimport ENTROPY, Measure, Sums, finish, no_sums
+from fastprml._native.simd.transposing cimport transpose_tiles
+from fastprml._native.simd.vector cimport LANES, real, splat, store
 
 cdef enum Packing:
     SCATTERED
@@ -74,7 +80,7 @@ cdef void measure_short_rows(
     strip.count, strip.step, strip.tail = bins, tile.step, 0
     strip.p_hint = <size_t> job.p.start + rows * job.p_ahead
     strip.q_hint = <size_t> job.q.start + rows * job.q_ahead
-    strip.p_hint_step, strip.q_hint_step = LANES * job.p.size, LANES * job.q.size
+    strip.p_hint_step, strip.q_hint_step = LANES * job.p.encoding.size, LANES * job.q.encoding.size
     # Three loops, so that the work on one vector never waits for the step before it.
     for v in range(vectors):
         whole[v].p = checked_total(p + v * tile.pitch, bins, tile.step)

@@ -1,4 +1,9 @@
 # Measuring one row at a time, along the lanes.
+#
+# Needs: row_sums.pxi
+
+from fastprml._native.information.terms cimport CROSS_ENTROPY, ENTROPY, Measure, Sums, finish
+from fastprml._native.simd.vector cimport LANES, any_lane, lane_sum, load, real, splat, store
 
 cdef enum Pass:
     TOTALS

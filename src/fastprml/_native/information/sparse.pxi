@@ -1,4 +1,9 @@
 # A sparse table is three 1-D arrays: each cell's row, column and count.
+#
+# Needs: tiles/runs.pxi, dependence.pxi
+
+from fastprml._native.information.terms cimport LIFT, SMALLEST_TOTAL
+from fastprml._native.simd.vector cimport LANES, lane_sum, load, maximum, splat, vec
 
 cdef enum:
     CHUNK = 512

@@ -1,51 +1,37 @@
-from typing import Literal, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 from fastprml._arrays import Array
+from fastprml.losses._kernels import BinaryTargets, Outputs, Targets
 
-LossOperation: TypeAlias = Literal["logit loss", "probability loss", "weigh"]
-RowOperation: TypeAlias = (
-    Literal["softmax", "log_softmax", "logsumexp", "entropy", "divergence"] | LossOperation
-)
-Stage: TypeAlias = Literal["peaks", "sums", "finish"]
-# Class indices, sample weights, class weights and their sum, the ignored index (NaN for none),
-# the smoothing, and how far from 1 a row of soft targets may sum.
-Labelling: TypeAlias = tuple[Array | None, Array | None, Array | None, float, float, float, float]
 # The weighted sum of the losses, the divisor of their mean, and whether the input was valid.
 Totals: TypeAlias = tuple[float, float, bool]
 
 class Kernels(Protocol):
-    n_stats: int  # of a row in one piece. The first `n_peaks` merge by maximum, the rest by sum.
-    n_peaks: int
-    def by_columns(self, logits: Array, axis: int) -> bool: ...
-    def rows(
-        self,
-        operation: RowOperation,
-        logits: Array,
-        axis: int,
-        temperature: float,
-        other: Array | None,  # soft targets, or the second logits
-        labelling: Labelling | None,
-        scale: float,  # of the gradient, entropy or divergence
-        per_row: Array | None,
-        result: Array | None,
-        hessian: Array | None,
-        start: int,
-        stop: int,
-        visit: tuple[Stage, Array] | None = None,  # and the row_stats, (pieces, n_stats, rows)
-        /,
+    def softmax(self, logits: Array, axis: int, temperature: float, out: Array) -> None: ...
+    def log_softmax(self, logits: Array, axis: int, temperature: float, out: Array) -> None: ...
+    def logsumexp(self, logits: Array, axis: int, out: Array) -> None: ...
+    def entropy(
+        self, logits: Array, axis: int, temperature: float, scale: float, out: Array
+    ) -> None: ...
+    def divergence(
+        self, p: Array, q: Array, axis: int, temperature: float, scale: float, out: Array
+    ) -> None: ...
+    def check_targets(
+        self, logits: Array, axis: int, targets: Targets, read_rows: bool
     ) -> Totals: ...
-    def elements(
-        self,
-        operation: Literal["sigmoid"] | LossOperation,
-        predictions: Array,
-        labels: Array | None,
-        weights: Array | None,
-        pos_weights: Array | None,
-        scale: float,
-        losses: Array | None,
-        result: Array | None,
-        hessian: Array | None,
-        start: int,
-        stop: int,
-        /,
+    def logit_loss(
+        self, logits: Array, axis: int, temperature: float, targets: Targets, outputs: Outputs
+    ) -> Totals: ...
+    def probability_loss(
+        self, probabilities: Array, axis: int, targets: Targets, outputs: Outputs
+    ) -> Totals: ...
+    def sigmoid(self, logits: Array, out: Array) -> None: ...
+    def check_binary_targets(
+        self, logits: Array, targets: BinaryTargets, read_labels: bool
+    ) -> Totals: ...
+    def binary_logit_loss(
+        self, logits: Array, targets: BinaryTargets, outputs: Outputs
+    ) -> Totals: ...
+    def binary_probability_loss(
+        self, probabilities: Array, targets: BinaryTargets, outputs: Outputs
     ) -> Totals: ...

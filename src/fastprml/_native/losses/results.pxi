@@ -1,49 +1,24 @@
 # The passes that write a result for each class.
+#
+# Needs: tiles/panels.pxi, row_stats.pxi
 
-from fastprml._native.simd.vector cimport (
-    LANES, fma, fms, fnma, half_difference, load, prefetch, real, select, splat, store, vec,
-)
-
-
-cdef enum Result:
-    SCALED
-    SHIFTED
-    INDEX_GRADIENT
-    SMOOTHED_GRADIENT
-    SOFT_GRADIENT
-    HESSIAN
+from fastprml._native.simd.vector cimport LANES, load, prefetch, real, store, vec
 
 
-cdef inline vec result_of(
-    Result kind, bint across, const Settings* settings, Line* line, Py_ssize_t i, vec e
-) noexcept nogil:
-    cdef vec p = e * line.gain, target
-    if kind == SCALED:
-        return p
-    if kind == SHIFTED:  # of the logit itself
-        return fms(half_difference(e, line.peak), splat(2 * settings.sharpness), line.special)
-    if kind == HESSIAN:  # at the peak, 1 - p would cancel
-        return weighted(line.factor, p * select(e == lift(), line.special, splat(1) - p))
-    if kind == SOFT_GRADIENT:
-        target = fma(load(line.other + i), line.target_gain, splat(settings.spread))
-        return weighted(line.factor, fnma(target, class_weight(settings, i, across), p))
-    if kind == SMOOTHED_GRADIENT:
-        p = fnma(splat(settings.spread), class_weight(settings, i, across), p)
-    if across:
-        p = select(line.label == 0.0, line.special, p)
-        line.label = line.label - 1.0
-    return weighted(line.factor, p)
+# The results for the vector at `i` in a line, from what lies there in the source.
+ctypedef vec (*Result)(Line* line, Py_ssize_t i, vec source) noexcept nogil
 
 
 cdef inline void write_lines(
-    Result kind, bint across, const Work* work, Lines source, Lines target, int special
+    Result result, bint fetches, bint across, const Work* work, Lines source, Lines target,
+    int special
 ) noexcept nogil:
-    cdef Settings settings = work.settings
-    cdef Py_ssize_t n, i, label, last = work.panel.length - LANES
+    cdef Py_ssize_t n, i, last = work.panel.length - LANES
     cdef Line line
     cdef const real* e
     cdef vec last_e
     cdef size_t wanted
+    line.across, line.settings = across, work.settings
     for n in range(work.panel.lines):
         e = source.start + n * source.pitch
         line.other = work.other.start + n * work.other.pitch
@@ -57,39 +32,20 @@ cdef inline void write_lines(
         last_e = load(e + last)
         wanted = target.ahead.start + n * target.ahead.per_line
         for i from 0 <= i < last by LANES:
-            if kind >= SOFT_GRADIENT:  # the sweeps were busy fetching something else
+            if fetches:
                 prefetch(<void*> wanted)
                 wanted += target.ahead.per_vector
-            store(line.result + i, result_of(kind, across, &settings, &line, i, load(e + i)))
-        if kind >= SOFT_GRADIENT:
+            store(line.result + i, result(&line, i, load(e + i)))
+        if fetches:
             prefetch(<void*> wanted)
-        store(line.result + last, result_of(kind, across, &settings, &line, last, last_e))
-        if not across and (kind == INDEX_GRADIENT or kind == SMOOTHED_GRADIENT):
-            label = <Py_ssize_t> work.row_stats[LABEL][n]
-            if 0 <= label < work.panel.length and work.row_stats[FACTOR][n] != 0:
-                line.result[label] = work.row_stats[FACTOR][n] * work.row_stats[special][n]
+        store(line.result + last, result(&line, last, last_e))
 
 
-cdef inline void write_either(
-    Result kind, const Work* work, Lines source, Lines target, int special
+cdef inline void write_results(
+    Result result, bint fetches, const Work* work, Lines source, Lines target, int special
 ) noexcept nogil:
+    # The two may share their memory. It `fetches` the next target if the sweeps were too busy to.
     if work.panel.across:
-        write_lines(kind, True, work, source, target, special)
+        write_lines(result, fetches, True, work, source, target, special)
     else:
-        write_lines(kind, False, work, source, target, special)
-
-
-cdef void write_results(Result kind, const Work* work, Lines target) noexcept nogil:
-    # Turns the kept e (or for SHIFTED the logits) into results. They may share their memory.
-    if kind == SCALED:
-        write_either(SCALED, work, work.result, target, VALUE)
-    elif kind == SHIFTED:
-        write_either(SHIFTED, work, work.logits, target, VALUE)
-    elif kind == INDEX_GRADIENT:
-        write_either(INDEX_GRADIENT, work, work.result, target, LABEL_GRADIENT)
-    elif kind == SMOOTHED_GRADIENT:
-        write_either(SMOOTHED_GRADIENT, work, work.result, target, LABEL_GRADIENT)
-    elif kind == SOFT_GRADIENT:
-        write_either(SOFT_GRADIENT, work, work.result, target, VALUE)
-    else:
-        write_either(HESSIAN, work, work.result, target, REST)
+        write_lines(result, fetches, False, work, source, target, special)

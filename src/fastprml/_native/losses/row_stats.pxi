@@ -2,9 +2,11 @@
 #
 # z is a logit, x = z - (the peak of its row), e = 2^LIFT exp(x / T), t a target, c a class weight.
 # x can overflow where a loss does not, so what is linear in x is kept at half its size.
+#
+# Needs: tiles/weights.pxi, tiles/panels.pxi
 
 from fastprml._native.simd.exponential cimport ExpScale
-from fastprml._native.simd.vector cimport LANES, load, real, splat, vec
+from fastprml._native.simd.vector cimport LANES, fma, load, real, splat, vec
 
 
 cdef extern from *:
@@ -58,9 +60,15 @@ cdef struct Work:
     Settings settings
     Lines logits, other, result
     Ahead also_wanted  # the next targets or results
+    real* buffers[3]  # for the logits and their results; for `other`; for the Hessian
+    double* piece_stats  # where rows are cut into pieces: this one's, [N_SUMS][rows]
+    Totals totals
 
 
+# What a formula sees of one line of a panel.
 cdef struct Line:
+    bint across
+    Settings settings
     const real* other
     real* result
     vec peak, other_peak, label, gain, target_gain, factor, special
@@ -82,7 +90,16 @@ cdef inline vec row_stat(const real* row_stats, Py_ssize_t line, bint across) no
     return load(row_stats + line * LANES) if across else splat(row_stats[line])
 
 
-cdef inline vec class_weight(const Settings* settings, Py_ssize_t i, bint across) noexcept nogil:
-    if across:
-        return splat(settings.class_weights[<size_t> i // LANES * settings.class_step])
-    return load(settings.class_weights + i * settings.class_step)
+cdef inline vec at(const Work* work, int which, Py_ssize_t i) noexcept nogil:
+    return load(work.row_stats[which] + i)
+
+
+cdef inline vec rest_of(const Work* work, int which, Py_ssize_t i) noexcept nogil:
+    # The sum of exp(x / T) over a row, less 1.
+    return fma(at(work, which, i), splat(1 / lift()), at(work, which + 1, i) - 1.0)
+
+
+cdef inline vec class_weight(const Line* line, Py_ssize_t i) noexcept nogil:
+    if line.across:
+        return splat(line.settings.class_weights[<size_t> i // LANES * line.settings.class_step])
+    return load(line.settings.class_weights + i * line.settings.class_step)

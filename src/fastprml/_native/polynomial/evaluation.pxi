@@ -1,11 +1,15 @@
 # Fitted curves at new x, from the records that a fit wrote.
+#
+# Needs: reading.pxi, state.pxi, solving.pxi, stages.pxi, records.pxi
 
+cimport cython
 cimport numpy as cnp
 
-from fastprml._native.simd.double_double cimport pair, plus, renormalize, dd, as_dd
 from fastprml._native.polynomial.products cimport group_dot, horner_step_exactly, next_term
+from fastprml._native.run.pool cimport Block, add_up, launch, limited, plan, scratch
+from fastprml._native.simd.double_double cimport as_dd, dd, pair, plus, renormalize
 from fastprml._native.simd.vector cimport (
-    LANES, absolute, any_lane, fma, fms, is_nan, lane_sum, load, load_first, select, splat,
+    LANES, absolute, any_lane, fma, fms, is_nan, lane_sum, load, load_first, only, select, splat,
     square_root, store, store_first, vec,
 )
 
@@ -139,7 +143,7 @@ cdef inline bint cancels(vec x, Fields basis, Fields a, int terms) noexcept nogi
 
 cdef bint any_cancels(
     cnp.ndarray design, cnp.ndarray solution, int terms, Py_ssize_t series, Py_ssize_t stop
-) noexcept:
+) noexcept nogil:
     cdef Fields ends, basis, a
     cdef int count, i
     while series < stop:
@@ -212,50 +216,54 @@ cdef inline void evaluate_along(
         start += group_rows(0)
 
 
-def evaluate(
-    Quantity quantity, int order, int degree, double unit, cnp.ndarray design,
-    cnp.ndarray solution, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, Py_ssize_t start,
-    Py_ssize_t stop, Py_ssize_t first_series, Py_ssize_t last_series,
-):
-    """Fill `out[start:stop, first_series:last_series]`, which is contiguous along either axis."""
-    cdef int terms = degree + 1, u
-    cdef Scratch scratch = Scratch.__new__(Scratch)
+@cython.final
+cdef class Evaluation:
+    cdef cnp.ndarray design, solution, out
     cdef Request request
-    cdef bint has_low_parts = cnp.PyArray_DIM(solution, 0) >= SOLUTION_SCALARS + 3 * terms
-    if quantity == VALUE and not order and has_low_parts:
-        if any_cancels(design, solution, terms, first_series, last_series):
-            quantity = EXACT_VALUE
-    request.quantity, request.order, request.terms = quantity, min(order, terms), terms
-    request.unit, request.work = unit, scratch.reserve(GROUP * (terms + 1))
-    request.y = source_of(x if y is None else y, 1)
-    cdef Source first_x = source_of(x, 1), own_x
-    cdef bint across = stride(out, 1) == 8, plain = quantity == VALUE and not order
-    cdef Py_ssize_t row_step = stride(out, 0) // 8, series_step = stride(out, 1) // 8, series
-    cdef double* results = doubles(out)
-    cdef double* column
-    cdef vec at[GROUP]
-    cdef vec values[GROUP]
-    cdef Place place
-    cdef Fields basis, a
-    with nogil:
+    cdef Source x
+    cdef bint by_series  # whether blocks cut the series, and not the rows
+
+    cdef void fill(self, Block* block) noexcept nogil:
+        cdef Request request = self.request
+        cdef Py_ssize_t start = 0, stop = cnp.PyArray_DIM(self.out, 0)
+        cdef Py_ssize_t first_series = 0, last_series = cnp.PyArray_DIM(self.out, 1), series
+        cdef int terms = request.terms, u
+        if self.by_series:
+            first_series, last_series = block.start, block.stop
+        else:
+            start, stop = block.start, block.stop
+        if request.quantity == VALUE and not request.order and cnp.PyArray_DIM(
+            self.solution, 0
+        ) >= SOLUTION_SCALARS + 3 * terms:
+            if any_cancels(self.design, self.solution, terms, first_series, last_series):
+                request.quantity = EXACT_VALUE
+        request.work = <vec*> scratch(block, GROUP * (terms + 1) * sizeof(vec))
+        cdef bint across = stride(
+            self.out, 1
+        ) == 8, plain = request.quantity == VALUE and not request.order
+        cdef Py_ssize_t row_step = stride(self.out, 0) // 8, series_step = stride(self.out, 1) // 8
+        cdef double* column
+        cdef vec at[GROUP]
+        cdef vec values[GROUP]
+        cdef Place place
+        cdef Fields basis, a
+        cdef Source own_x
         while start < stop:
             series = first_series
             while series < last_series:
                 place = Place(
                     start, stop - start, ACROSS, min(last_series - series, <Py_ssize_t> LANES)
                 )
-                basis = fields_of(design, DESIGN_SCALARS, series, place.series)
-                a = fields_of(solution, SOLUTION_SCALARS + terms, series, place.series)
-                own_x, column = first_x, results + series * series_step
-                own_x.data += series * first_x.series_step
+                basis = fields_of(self.design, DESIGN_SCALARS, series, place.series)
+                a = fields_of(self.solution, SOLUTION_SCALARS + terms, series, place.series)
+                own_x, column = self.x, <double*> cnp.PyArray_DATA(self.out) + series * series_step
+                own_x.data += series * own_x.series_step
                 if across:
                     read_group(&own_x, place, at)
                     evaluate_group(&request, plain, place, basis, a, at, values)
                     for u in range(GROUP):
                         if u < place.rows:
-                            store_first(
-                                column + (start + u) * row_step, place.series, values[u]
-                            )
+                            store_first(column + (start + u) * row_step, place.series, values[u])
                 elif plain:
                     evaluate_along(&request, True, own_x, basis, a, start, stop, column)
                 else:
@@ -264,29 +272,64 @@ def evaluate(
             start = start + GROUP if across else stop
 
 
-def misfit(
-    int degree, cnp.ndarray design, cnp.ndarray solution, cnp.ndarray x, cnp.ndarray y,
-    Py_ssize_t start, Py_ssize_t stop,
+cdef bint evaluate_block(const void* evaluation, Block* block) noexcept nogil:
+    (<Evaluation> <void*> evaluation).fill(block)
+    return True
+
+
+def evaluate(
+    Quantity quantity, int order, int degree, double unit, cnp.ndarray design,
+    cnp.ndarray solution, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out,
 ):
-    """The sum of the squared errors of one series over some rows."""
-    cdef int terms = degree + 1, u
-    cdef Source xs = source_of(x, 1), ys = source_of(y, 1)
-    cdef Fields basis = fields_of(design, DESIGN_SCALARS, 0, 1)
-    cdef Fields a = fields_of(solution, SOLUTION_SCALARS + terms, 0, 1)
+    """Fill `out`, which has a column for each series and is contiguous along either axis."""
+    cdef Evaluation job = Evaluation.__new__(Evaluation)
+    cdef Py_ssize_t rows = cnp.PyArray_DIM(out, 0), series = cnp.PyArray_DIM(out, 1)
+    cdef double cost = value_cost(degree + 1) if quantity or order else (degree + 10) / 48.0
+    job.design, job.solution, job.out, job.x = design, solution, out, source_of(x, 1)
+    job.request = Request(
+        quantity, min(order, degree + 1), degree + 1, unit, source_of(x if y is None else y, 1),
+        NULL
+    )
+    job.by_series = series > 64 * rows or series > 4096
+    if job.by_series:
+        launch(evaluate_block, <void*> job, limited(plan(series, rows * cost), 512, series, 8))
+    else:
+        launch(evaluate_block, <void*> job, limited(plan(rows, series * cost), 1, rows, 64))
+
+
+cdef struct Misfit:
+    Source x, y
+    Fields basis, coefficients
+    int terms
+
+
+cdef bint misfit_block(const void* address, Block* block) noexcept nogil:
+    cdef const Misfit* job = <const Misfit*> address
+    cdef Fields basis = job.basis, a = job.coefficients
     cdef vec at[GROUP]
     cdef vec errors[GROUP]
     cdef vec total = splat(0)
     cdef Place place
-    with nogil:
-        while start < stop:
-            place = Place(start, stop - start, 0, 1)
-            read_group(&xs, place, at)
-            values_at(at, basis, a, terms, errors)
-            read_group(&ys, place, at)
-            for u in range(GROUP):
-                errors[u] = select(
-                    row_offsets(0, u) < <double> place.rows, errors[u] - at[u], splat(0)
-                )
-            total = total + group_dot(errors, errors)
-            start += group_rows(0)
-    return lane_sum(total)
+    cdef Py_ssize_t start, u
+    basis.columns = a.columns = 1
+    for start from block.start <= start < block.stop by GROUP * LANES:
+        place = Place(start, block.stop - start, 0, 1)
+        read_group(&job.x, place, at)
+        values_at(at, basis, a, job.terms, errors)
+        read_group(&job.y, place, at)
+        for u in range(GROUP):
+            errors[u] = only(row_offsets(0, u) < <double> place.rows, errors[u] - at[u])
+        total = total + group_dot(errors, errors)
+    block.part[0] = lane_sum(total)
+    return True
+
+
+def misfit(int degree, cnp.ndarray design, cnp.ndarray solution, cnp.ndarray x, cnp.ndarray y):
+    """The sum of the squared errors of one series."""
+    cdef Misfit job = Misfit(
+        source_of(x, 1), source_of(y, 1), fields_of(design, DESIGN_SCALARS, 0, 1),
+        fields_of(solution, SOLUTION_SCALARS + degree + 1, 0, 1), degree + 1
+    )
+    cdef double total
+    add_up(misfit_block, &job, plan(cnp.PyArray_SIZE(y), (degree + 10) / 48.0), &total, 1)
+    return total

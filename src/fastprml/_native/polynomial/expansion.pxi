@@ -1,12 +1,14 @@
 # Terms in several variables: for predictions, and for fits that the kernel's own solve cannot do.
+#
+# Needs: reading.pxi, state.pxi, sums.pxi, records.pxi, evaluation.pxi, summaries.pxi
 
 cimport cython
 cimport numpy as cnp
 
-from fastprml._native.simd.double_double cimport (
-    across_lanes, lanes_of, pair, plus, renormalize, times, dd, as_dd,
-)
 from fastprml._native.polynomial.products cimport add_gram, next_term_exactly, triangle
+from fastprml._native.simd.double_double cimport (
+    across_lanes, as_dd, dd, lanes_of, pair, plus, renormalize, times,
+)
 from fastprml._native.simd.vector cimport (
     LANES, absolute, all_lanes, fma, lane_max, lane_sum, load_first, maximum, splat, store_first,
     vec,

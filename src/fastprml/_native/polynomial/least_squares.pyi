@@ -3,19 +3,11 @@ from typing import Protocol
 from fastprml._arrays import Array
 from fastprml.polynomial._records import Options, Summary, Variables
 
-class Bundle(Protocol): ...
-
 class Solver(Protocol):
     design: Array
     solution: Array
-    panels: int
-    panel_series: int
-    def solve(self, start: int, stop: int) -> int: ...
-    def open(self, number: int) -> None: ...
-    def scan(self, start: int, stop: int) -> Bundle: ...
-    def absorb(self, part: Bundle) -> None: ...
-    def advance(self) -> bool: ...
-    def close(self) -> int: ...
+    failed_series: int
+    def solve(self) -> int: ...
 
 class Expansion(Protocol):
     def tabulate(
@@ -73,10 +65,6 @@ class Kernels(Protocol):
         x: Array,
         y: Array | None,
         out: Array,
-        start: int,
-        stop: int,
-        first_series: int,
-        last_series: int,
     ) -> None: ...
     def choose_bases(
         self,
@@ -100,8 +88,6 @@ class Kernels(Protocol):
         basis: Array,
         bounds: Array,
         out: Array,
-        start: int,
-        stop: int,
     ) -> None: ...
     def solve_sums(
         self,
@@ -114,9 +100,7 @@ class Kernels(Protocol):
     def merge(
         self, fits: tuple[Summary, ...], options: Options, lower_degree: bool
     ) -> tuple[Summary, int, float]: ...
-    def misfit(
-        self, degree: int, design: Array, solution: Array, x: Array, y: Array, start: int, stop: int
-    ) -> float: ...
+    def misfit(self, degree: int, design: Array, solution: Array, x: Array, y: Array) -> float: ...
     def subtract_rows(
         self,
         high: Array,

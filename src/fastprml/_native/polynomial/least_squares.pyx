@@ -5,15 +5,14 @@ The parts are included in the order in which they build on each other.
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport sqrt
+from libcpp.vector cimport vector
 
-from fastprml._native.simd.double_double cimport lanes_of, pair, dd, as_dd
-from fastprml._native.polynomial.products cimport triangle
-from fastprml._native.simd.vector cimport LANES, load_first, splat, vec
+from fastprml._native.run.pool cimport Block, Plan, launch, limited, plan, scratch, share
+from fastprml._native.simd.double_double cimport lanes_of
+from fastprml._native.simd.vector cimport LANES, vec
 
 cnp.import_array()
 
-include "../run/nogil.pxi"
 include "../tiles/decoding.pxi"
 include "reading.pxi"
 include "state.pxi"
@@ -22,72 +21,40 @@ include "low_degree.pxi"
 include "sums.pxi"
 include "solving.pxi"
 include "stages.pxi"
+include "records.pxi"
 include "evaluation.pxi"
+include "summaries.pxi"
+include "merging.pxi"
+include "expansion.pxi"
 
 cdef enum:
     WIDEST_PANEL = 512  # series that a pass works on together: a page of each row
     SMALL = 128  # values up to which double-double throughout costs less than the call itself
+    SHORT_PANEL = 40_000  # nanoseconds, up to which the rows of a panel are not cut into blocks
 
 
-cdef Model model_of(tuple options, cnp.ndarray tree=None) except *:
-    cdef Model model
-    cdef double ridge
-    cdef bint intercept, penalize_intercept
-    model.degree, intercept, ridge, penalize_intercept, model.zero, model.unit = options
-    model.terms, model.variables = model.degree + 1, 1
-    model.tree = NULL
-    if tree is not None:
-        model.terms, model.variables = cnp.PyArray_DIM(tree, 0), cnp.PyArray_DIM(tree, 1) - LOWER
-        model.tree = <const int16_t*> cnp.PyArray_DATA(tree)
-    model.first = not intercept
-    model.ridge_root = sqrt(ridge)
-    model.first_penalized = not penalize_intercept
-    return model
+cdef struct Outcome:  # of some panels
+    double failure, series
 
 
-cdef cnp.ndarray new_record(Py_ssize_t fields, Py_ssize_t columns):
-    cdef cnp.npy_intp[2] shape = [fields, columns]
-    cdef cnp.ndarray record = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, False)
-    cnp.PyArray_CLEARFLAGS(record, cnp.NPY_ARRAY_WRITEABLE)  # fits hand out views of it
-    return record
+cdef struct Bundle:  # the tiles that are being fitted together
+    Batch* tiles
+    Batch* waiting[WIDEST_PANEL]  # those whose pass comes next
+    vec* memory
+    int count, waiters
 
 
-cdef class Results:
-    cdef readonly cnp.ndarray design, solution
-    cdef Records records
-
-    cdef int allocate(self, int terms, Py_ssize_t series, Results pilot, bint low_parts) except -1:
-        if pilot is None:
-            self.design = new_record(DESIGN_SCALARS + 2 * terms + 2 * triangle(terms), series)
-        else:
-            self.design = pilot.design
-        self.solution = new_record(SOLUTION_SCALARS + (2 + low_parts) * terms, series)
-        self.records = Records(
-            doubles(self.design), doubles(self.solution), series, series, low_parts
-        )
-        return 0
-
-
-@cython.final
-cdef class Bundle(Scratch):
-    """The tiles that are being fitted together."""
-
-    cdef Batch* tiles
-    cdef Batch* waiting[WIDEST_PANEL]  # those whose pass comes next
-    cdef vec* memory
-    cdef int count, waiters
-
-    cdef bint find_waiting(self) noexcept nogil:
-        cdef Stage stage = DONE
-        cdef int i
-        self.waiters = 0
-        for i in range(self.count):
-            if self.tiles[i].stage < stage:
-                stage, self.waiters = self.tiles[i].stage, 0
-            if self.tiles[i].stage == stage and stage != DONE:
-                self.waiting[self.waiters] = self.tiles + i
-                self.waiters += 1
-        return self.waiters > 0
+cdef bint find_waiting(Bundle* panel) noexcept nogil:
+    cdef Stage stage = DONE
+    cdef int i
+    panel.waiters = 0
+    for i in range(panel.count):
+        if panel.tiles[i].stage < stage:
+            stage, panel.waiters = panel.tiles[i].stage, 0
+        if panel.tiles[i].stage == stage and stage != DONE:
+            panel.waiting[panel.waiters] = panel.tiles + i
+            panel.waiters += 1
+    return panel.waiters > 0
 
 
 cdef void scan(
@@ -105,9 +72,6 @@ cdef void scan(
 cdef class Solver(Results):
     """A fit in progress. Samples run along the first axis, and the other axes count the series.
 
-    `solve` does whole panels. A long panel goes through `open`, then rounds of `scan` on blocks
-    of rows, `absorb` of their results in order and `advance`, and then `close`.
-
     `tolerated` is a failure that is not reported. OUT_OF_RANGE, which is about the powers of x,
     asks for a summary of the rows that can be merged.
     """
@@ -117,12 +81,15 @@ cdef class Solver(Results):
     cdef Source x_source, y_source, weight_source
     cdef Solver pilot
     cdef tuple variables  # of several: the tree, the bases, and the step from x to the next
-    cdef Bundle panel
+    cdef Scratch memory
+    cdef Bundle panel  # the last, if the panels are not shared out whole
+    cdef vec* parts  # the totals of each block of one round
+    cdef Py_ssize_t first_row  # of that round
     cdef Py_ssize_t line, tiles_in_line, tiles  # a line is the series along the last axis
     cdef int tiles_in_panel, tolerated
     cdef Py_ssize_t pass_vectors
-    cdef bint absorbed
-    cdef readonly Py_ssize_t panels, panel_series
+    cdef Py_ssize_t panels, panel_series
+    cdef readonly Py_ssize_t failed_series
 
     def __cinit__(
         self, cnp.ndarray x, cnp.ndarray y, cnp.ndarray weights, int weighting, bint omit,
@@ -178,13 +145,13 @@ cdef class Solver(Results):
         elif self.line > 1 and self.problem.rows <= 1024:  # the same place in the next tile
             source.ahead = LANES * source.series_step
 
-    cdef Bundle new_panel(self, Py_ssize_t size, Py_ssize_t spare):
-        # With `spare` vectors of memory, and after them `size` for each tile to point to.
-        cdef Bundle panel = Bundle.__new__(Bundle)
-        cdef Py_ssize_t count = self.tiles_in_panel
-        panel.tiles = <Batch*> panel.reserve(count * (vectors_for(sizeof(Batch)) + size) + spare)
-        panel.memory = <vec*> (panel.tiles + count)
-        return panel
+    cdef Py_ssize_t panel_vectors(self) noexcept nogil:
+        cdef Py_ssize_t each = vectors_for(sizeof(Batch)) + tile_size(&self.problem)
+        return self.tiles_in_panel * each + self.pass_vectors
+
+    cdef void place_panel(self, Bundle* panel, void* memory) noexcept nogil:
+        panel.tiles = <Batch*> memory
+        panel.memory = <vec*> memory + self.tiles_in_panel * vectors_for(sizeof(Batch))
 
     cdef void locate(self, Batch* tile, Py_ssize_t number) noexcept nogil:
         cdef Py_ssize_t line = number // self.tiles_in_line, index
@@ -205,7 +172,7 @@ cdef class Solver(Results):
         if tile.series == 1:
             tile.x.series_step = tile.y.series_step = tile.weights.series_step = 0
 
-    cdef void start_panel(self, Bundle panel, Py_ssize_t number) noexcept nogil:
+    cdef void start_panel(self, Bundle* panel, Py_ssize_t number) noexcept nogil:
         cdef const Problem* problem = &self.problem
         cdef Py_ssize_t first = number * self.tiles_in_panel, i
         cdef vec* memory = panel.memory + self.pass_vectors
@@ -215,10 +182,9 @@ cdef class Solver(Results):
             lay_out(problem, panel.tiles + i, memory + i * tile_size(problem))
             begin(problem, panel.tiles + i, panel.memory)
 
-    cdef Py_ssize_t finish_panel(self, Bundle panel) noexcept nogil:
-        # 0, or 8 times the number of the first series that failed, plus the reason.
+    cdef Outcome finish_panel(self, Bundle* panel) noexcept nogil:
         cdef Batch* tile
-        cdef Py_ssize_t report = 0
+        cdef Outcome outcome = Outcome(0, 0)
         cdef int lane, i
         for i in range(panel.count):
             tile = panel.tiles + i
@@ -226,85 +192,129 @@ cdef class Solver(Results):
                 write_design(&self.problem.model, tile, &self.records)
             write_solution(&self.problem.model, tile, &self.records)
             lane = first_failure(tile, self.tolerated)
-            if lane >= 0 and not report:
-                report = 8 * (tile.start + lane) + <int> lanes_of(&tile.failure)[lane]
-        return report
+            if lane >= 0 and not outcome.failure:
+                outcome = Outcome(lanes_of(&tile.failure)[lane], tile.start + lane)
+        return outcome
 
-    cdef Py_ssize_t solve_panels(
-        self, Bundle panel, Py_ssize_t start, Py_ssize_t stop
-    ) noexcept nogil:
+    cdef bint solve_panels(self, Block* block) noexcept nogil:
         cdef const Problem* problem = &self.problem
-        cdef Py_ssize_t number, i, report = 0
-        for number in range(start, stop):
+        cdef Outcome* outcome = <Outcome*> block.part
+        cdef Py_ssize_t number, i
+        cdef Bundle own
+        cdef Bundle* panel = &self.panel if self.panels == 1 else &own
+        if self.panels > 1:
+            self.place_panel(panel, scratch(block, self.panel_vectors() * sizeof(vec)))
+        for number in range(block.start, block.stop):
             self.start_panel(panel, number)
-            while panel.find_waiting():
+            while find_waiting(panel):
                 scan(problem, panel.waiting, panel.waiters, 0, problem.rows, panel.memory)
                 for i in range(panel.waiters):
                     advance(problem, panel.waiting[i], panel.memory)
-            report = self.finish_panel(panel)
-            if report:
-                break
-        return report
+            outcome[0] = self.finish_panel(panel)
+            if outcome.failure:
+                return False
+        return True
 
-    def solve(self, Py_ssize_t start, Py_ssize_t stop):
-        cdef Bundle panel = self.new_panel(tile_size(&self.problem), self.pass_vectors)
-        cdef Py_ssize_t report
-        self.panel = panel
-        with nogil:
-            report = self.solve_panels(panel, start, stop)
-        return report
+    cdef inline vec* part_of(self, Py_ssize_t block, int tile) noexcept nogil:
+        cdef Py_ssize_t size = totals_size(self.problem.model.terms, not self.problem.shared)
+        return self.parts + (block * self.tiles_in_panel + tile) * size
 
-    def open(self, Py_ssize_t number):
-        self.panel = self.new_panel(tile_size(&self.problem), self.pass_vectors)
-        self.start_panel(self.panel, number)
-        self.panel.find_waiting()
-        self.absorbed = False
-
-    def scan(self, Py_ssize_t start, Py_ssize_t stop):
-        cdef const Problem* problem = &self.problem
-        cdef Py_ssize_t size = totals_size(problem.model.terms, not problem.shared), i
-        cdef Bundle part = self.new_panel(size, 0)
-        cdef Scratch scratch = Scratch.__new__(Scratch)
-        cdef vec* memory = scratch.reserve(self.pass_vectors)
+    cdef void scan_rows(self, Block* block) noexcept nogil:
+        cdef Bundle part
+        cdef int i
         part.count = self.panel.waiters
+        part.tiles = <Batch*> scratch(block, part.count * sizeof(Batch))
         for i in range(part.count):
             part.tiles[i] = self.panel.waiting[i][0]
-            part.tiles[i].totals = part.memory + i * size
-        with nogil:
-            part.find_waiting()
-            scan(problem, part.waiting, part.count, start, stop, memory)
-        return part
+            part.tiles[i].totals, part.waiting[i] = self.part_of(block.index, i), part.tiles + i
+        cdef vec* memory = <vec*> scratch(block, self.pass_vectors * sizeof(vec))
+        scan(
+            &self.problem, part.waiting, part.count, self.first_row + block.start, self.first_row
+            + block.stop, memory
+        )
 
-    def absorb(self, Bundle part):
+    cdef void absorb(self, Py_ssize_t block, bint is_first) noexcept nogil:
         cdef int terms = self.problem.model.terms, i
         cdef Batch* tile
         cdef Shortlist shortlist
-        for i in range(part.count):
+        for i in range(self.panel.waiters):
             tile = self.panel.waiting[i]
             if tile.stage == SEARCH:
                 shortlist = shortlist_in(self.panel.memory, terms)
-                if self.absorbed:
+                if not is_first:
                     offer_all(&shortlist, tile.totals)
-                offer_all(&shortlist, part.tiles[i].totals)
+                offer_all(&shortlist, self.part_of(block, i))
                 keep_winners(&shortlist, tile.totals)
             else:
-                if not self.absorbed:
+                if is_first:
                     clear(tile.totals, totals_size(terms, tile.needs_gram))
-                add_totals(tile.totals, part.tiles[i].totals, sum_count(terms, tile.needs_gram))
-        self.absorbed = True
+                add_totals(tile.totals, self.part_of(block, i), sum_count(terms, tile.needs_gram))
 
-    def advance(self):
-        """Whether another pass is needed."""
-        cdef int i
+    cdef int run_pass(self, Plan rows, Py_ssize_t in_round) except -1 nogil:
+        # Blocks are taken a round at a time, which bounds the memory that their sums hold.
+        cdef Plan some = rows
+        cdef Py_ssize_t i
+        self.first_row = 0
+        while self.first_row < rows.size:
+            some.size = min(rows.size - self.first_row, in_round * rows.step)
+            some = limited(some, rows.step, rows.step, 1)
+            share(scan_block, <void*> self, some)
+            for i in range(some.count):
+                self.absorb(i, not (i or self.first_row))
+            self.first_row += some.size
         for i in range(self.panel.waiters):
             advance(&self.problem, self.panel.waiting[i], self.panel.memory)
-        self.absorbed = False
-        return self.panel.find_waiting()
+        return 0
 
-    def close(self):
-        return self.finish_panel(self.panel)
+    cdef Outcome solve_by_rows(self, Plan rows) except *:
+        cdef Py_ssize_t number, size = self.tiles_in_panel * totals_size(
+            self.problem.model.terms, not self.problem.shared
+        )
+        cdef Py_ssize_t in_round = min(max(2**17 // size, 4 * rows.seats), rows.count)
+        cdef Outcome outcome = Outcome(0, 0)
+        self.parts = self.memory.reserve(in_round * size + self.panel_vectors())
+        self.place_panel(&self.panel, self.parts + in_round * size)
+        with nogil:
+            for number in range(self.panels):
+                self.start_panel(&self.panel, number)
+                while find_waiting(&self.panel):
+                    self.run_pass(rows, in_round)
+                outcome = self.finish_panel(&self.panel)
+                if outcome.failure:
+                    break
+        return outcome
+
+    cdef Outcome solve_by_panels(self, Plan panels) except *:
+        cdef vector[Outcome] outcomes = vector[Outcome](panels.count)
+        cdef Outcome outcome
+        if self.panels == 1:
+            self.place_panel(&self.panel, self.memory.reserve(self.panel_vectors()))
+        panels.parts, panels.width = <double*> outcomes.data(), 2
+        launch(panels_block, <void*> self, panels)
+        for outcome in outcomes:
+            if outcome.failure:
+                return outcome
+        return Outcome(0, 0)
+
+    def solve(self):
+        """0, or why the first series that failed did. That one is then `failed_series`."""
+        cdef Py_ssize_t rows = self.problem.rows, terms = self.problem.model.terms
+        cdef double cost = value_cost(1 if self.problem.shared else terms) * self.panel_series
+        cdef double panel = cost * (rows + 32 * terms)  # its solve is worth so many rows
+        cdef Outcome outcome
+        self.memory = Scratch.__new__(Scratch)
+        if panel <= SHORT_PANEL or rows < 512 or (self.panels >= 8 and panel <= 256 * SHORT_PANEL):
+            outcome = self.solve_by_panels(plan(self.panels, panel))
+        else:
+            outcome = self.solve_by_rows(limited(plan(rows, cost), 256, rows, 64))
+        self.failed_series = <Py_ssize_t> outcome.series
+        return <int> outcome.failure
 
 
-include "summaries.pxi"
-include "merging.pxi"
-include "expansion.pxi"
+cdef bint panels_block(const void* solver, Block* block) noexcept nogil:
+    return (<Solver> <void*> solver).solve_panels(block)
+
+
+cdef bint scan_block(const void* solver, Block* block) noexcept nogil:
+    (<Solver> <void*> solver).scan_rows(block)
+    return True

@@ -1,7 +1,10 @@
 # The float64 pass up to degree 3, where every sum fits in a register and a table would cost more
 # than the arithmetic. It runs at about the speed of memory.
+#
+# Needs: reading.pxi, state.pxi
 
 from fastprml._native.polynomial.products cimport pick, triangle
+from fastprml._native.simd.sums cimport lane_numbers
 from fastprml._native.simd.vector cimport (
     LANES, all_lanes, fma, fms, fnma, load, load_first, maximum, minimum, prefetch, select, splat,
     vec,

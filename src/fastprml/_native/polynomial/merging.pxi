@@ -3,13 +3,16 @@
 # For a polynomial f of no higher degree, the weighted sum of squares over a fit's rows is its own
 # residual sum plus |M (f - fit)(nodes)|^2. So the rows of M stand for the data. Values at points
 # among the data need no common range of x, and lose nothing to a far outlier.
+#
+# Needs: reading.pxi, state.pxi, nodes.pxi, sums.pxi, solving.pxi, stages.pxi, records.pxi,
+#   evaluation.pxi, summaries.pxi
 
 from libc.math cimport fabs, log, sqrt
 
-from fastprml._native.simd.double_double cimport (
-    exact_product, lanes_of, plus, renormalize, dd, as_dd,
-)
 from fastprml._native.polynomial.products cimport triangle
+from fastprml._native.simd.double_double cimport (
+    as_dd, dd, exact_product, lanes_of, plus, renormalize,
+)
 from fastprml._native.simd.vector cimport INF, LANES, splat, vec
 
 cdef struct Part:

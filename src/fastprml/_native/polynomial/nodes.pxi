@@ -3,12 +3,15 @@
 # Each node is the x at which the latest term, weighted, is largest. That is Gaussian elimination
 # of the Vandermonde matrix with partial pivoting, so the terms stay far from parallel whatever the
 # spread of x and of the weights.
+#
+# Needs: reading.pxi, state.pxi
 
-from fastprml._native.simd.double_double cimport lanes_of, dd, as_dd
 from fastprml._native.polynomial.products cimport pick
+from fastprml._native.simd.double_double cimport as_dd, dd, lanes_of
+from fastprml._native.simd.sums cimport lane_numbers
 from fastprml._native.simd.vector cimport (
-    INF, LANES, SMALLEST_NORMAL, absolute, fma, from_bits, load_first, mask, maximum, minimum,
-    only, select, splat, to_bits, vec,
+    INF, LANES, SMALLEST_NORMAL, absolute, fma, from_bits, load_first, mask, maximum, minimum, only,
+    select, splat, to_bits, vec,
 )
 
 cdef struct Candidate:

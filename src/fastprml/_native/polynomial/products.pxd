@@ -4,7 +4,7 @@
 # Gram matrices are packed by rows of the lower triangle.
 
 from fastprml._native.simd.double_double cimport (
-    exact_sum, lanes_of, negated, plus, scaled, renormalize, times, dd,
+    dd, exact_sum, lanes_of, negated, plus, renormalize, scaled, times,
 )
 from fastprml._native.simd.vector cimport fma, fms, fnma, splat, vec
 

@@ -1,13 +1,16 @@
 # Reads arrays of any real type and layout, a group of vectors at a time.
+#
+# Needs: tiles/decoding.pxi
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport INT64_MIN, int64_t, uint64_t, uintptr_t
 
 from fastprml._native.simd.double_double cimport lanes_of
+from fastprml._native.simd.sums cimport lane_numbers
 from fastprml._native.simd.vector cimport (
-    INF, LANES, NOT_A_NUMBER, is_nan, load, load_first, load_floats, mask, prefetch, select,
-    splat, square_root, vec,
+    INF, LANES, NOT_A_NUMBER, is_nan, load, load_first, load_floats, mask, prefetch, select, splat,
+    square_root, vec,
 )
 
 cdef enum:
@@ -166,11 +169,6 @@ cdef inline Py_ssize_t filled(Place place, Py_ssize_t u) noexcept nogil:
     if place.lane == ACROSS:
         return place.series if u < place.rows else 0
     return max(min(place.rows - u * LANES, <Py_ssize_t> LANES), 0)
-
-
-cdef inline vec lane_numbers() noexcept nogil:
-    cdef double[8] numbers = [0, 1, 2, 3, 4, 5, 6, 7]
-    return load(numbers)
 
 
 cdef inline vec row_offsets(int lane, int u) noexcept nogil:

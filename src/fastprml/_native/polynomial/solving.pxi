@@ -1,11 +1,13 @@
 # The small solve, in double-double, and the estimates of error that decide whether it is final.
+#
+# Needs: reading.pxi, state.pxi
 
-from fastprml._native.simd.double_double cimport (
-    dot, either, exact_sum, inverse_root, negated, plus, scaled, renormalize, times, dd, as_dd,
-)
 from fastprml._native.polynomial.products cimport triangle
+from fastprml._native.simd.double_double cimport (
+    as_dd, dd, dot, either, exact_sum, inverse_root, negated, plus, renormalize, scaled, times,
+)
 from fastprml._native.simd.vector cimport (
-    absolute, fma, mask, maximum, minimum, select, splat, square_root, vec,
+    absolute, fma, mask, maximum, minimum, splat, square_root, vec,
 )
 
 cdef enum:

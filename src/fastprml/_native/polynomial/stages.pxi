@@ -1,7 +1,9 @@
 # The course of a fit: which pass comes next, and what is written when none does.
+#
+# Needs: reading.pxi, state.pxi, nodes.pxi, solving.pxi
 
-from fastprml._native.simd.double_double cimport lanes_of, scaled, dd
 from fastprml._native.polynomial.products cimport triangle
+from fastprml._native.simd.double_double cimport dd, lanes_of, scaled
 from fastprml._native.simd.vector cimport (
     INF, NOT_A_NUMBER, SMALLEST_NORMAL, absolute, all_lanes, any_lane, mask, maximum, minimum,
     select, splat, square_root, store_first, vec,

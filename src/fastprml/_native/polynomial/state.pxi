@@ -6,12 +6,15 @@
 #
 # A lane is a series, so a tile of LANES series is solved at the price of one. A lone series fills
 # every lane.
+#
+# Needs: reading.pxi
 
 from libc.stdint cimport int16_t
 
-from fastprml._native.simd.double_double cimport dd
 from fastprml._native.polynomial.products cimport triangle
 from fastprml._native.polynomial.tallies cimport log_present, minus_lightest
+from fastprml._native.simd.double_double cimport dd
+from fastprml._native.simd.sums cimport lane_numbers
 from fastprml._native.simd.vector cimport is_nan, mask, select, splat, vec
 
 cdef enum Stage:  # the pass that a tile waits for

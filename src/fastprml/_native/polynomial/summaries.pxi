@@ -1,13 +1,16 @@
 # The steps of a fit one at a time, for callers that add up sums of their own.
 #
 # Sums are symmetric matrices over the terms and then the residual, with a last axis of fits.
+#
+# Needs: reading.pxi, state.pxi, nodes.pxi, sums.pxi, solving.pxi, stages.pxi, records.pxi
 
 cimport cython
 cimport numpy as cnp
 
-from fastprml._native.simd.double_double cimport lanes_of, pair, dd, as_dd
 from fastprml._native.polynomial.products cimport triangle
-from fastprml._native.simd.vector cimport LANES, load_first, splat, vec
+from fastprml._native.run.pool cimport Block, launch, plan, scratch
+from fastprml._native.simd.double_double cimport as_dd, dd, lanes_of, pair
+from fastprml._native.simd.vector cimport LANES, load_first, splat, store_first, vec
 
 
 @cython.final
@@ -89,27 +92,47 @@ def choose_bases(
             tile.x.data += tile.series * tile.x.series_step
 
 
+cdef struct Ranges:
+    const Problem* problem
+    const Batch* tile
+    const Py_ssize_t* bounds
+    double* out
+    Py_ssize_t count
+
+
+cdef bint ranges_block(const void* address, Block* block) noexcept nogil:
+    cdef const Ranges* job = <const Ranges*> address
+    cdef int terms = job.problem.model.terms, i, j
+    cdef Batch own = job.tile[0]
+    cdef Batch* tile = &own
+    cdef vec* memory = <vec*> scratch(block, pass_size(job.problem, 1) * sizeof(vec))
+    cdef Py_ssize_t fit
+    cdef double value
+    own.totals = <vec*> scratch(block, totals_size(terms, True) * sizeof(vec))
+    for fit in range(block.start, block.stop):
+        sum_rows(job.problem, &tile, 1, job.bounds[fit], job.bounds[fit + 1], memory)
+        for i in range(terms + 1):
+            for j in range(i + 1):
+                value = lanes_of(&sums_in(own.totals)[sum_index(terms, i, j)].high)[0]
+                job.out[(i * (terms + 1) + j) * job.count + fit] = value
+                job.out[(j * (terms + 1) + i) * job.count + fit] = value
+    return True
+
+
 def sum_ranges(
     cnp.ndarray x, cnp.ndarray residuals, cnp.ndarray weights, int weighting, tuple options,
-    cnp.ndarray basis, cnp.ndarray bounds, cnp.ndarray out, Py_ssize_t start, Py_ssize_t stop,
+    cnp.ndarray basis, cnp.ndarray bounds, cnp.ndarray out,
 ):
     """Write the sums of the rows from `bounds[i]` to `bounds[i + 1]` to `out[..., i]`."""
     cdef Lone lone = Lone(options)
-    cdef int terms = lone.problem.model.terms, i, j
-    cdef const Py_ssize_t* edges = <const Py_ssize_t*> cnp.PyArray_DATA(bounds)
-    cdef Py_ssize_t fits = cnp.PyArray_DIM(out, 2), fit
-    cdef double* sums = doubles(out)
-    cdef double value
     set_rows(&lone.problem, lone.tile, x, residuals, weights, weighting)
     set_basis(&lone.problem, lone.tile, basis, None)
-    with nogil:
-        for fit in range(start, stop):
-            sum_rows(&lone.problem, &lone.tile, 1, edges[fit], edges[fit + 1], lone.memory)
-            for i in range(terms + 1):
-                for j in range(i + 1):
-                    value = lanes_of(&sums_in(lone.tile.totals)[sum_index(terms, i, j)].high)[0]
-                    sums[(i * (terms + 1) + j) * fits + fit] = value
-                    sums[(j * (terms + 1) + i) * fits + fit] = value
+    cdef Ranges job = Ranges(
+        &lone.problem, lone.tile, <const Py_ssize_t*> cnp.PyArray_DATA(bounds), doubles(out),
+        cnp.PyArray_DIM(out, 2)
+    )
+    cdef double rows = (job.bounds[job.count] - job.bounds[0]) / <double> job.count
+    launch(ranges_block, &job, plan(job.count, value_cost(lone.problem.model.terms) * (rows + 256)))
 
 
 def solve_sums(

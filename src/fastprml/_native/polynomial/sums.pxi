@@ -1,19 +1,19 @@
 # One pass over the rows: the Gram matrix of the terms, and their products with the residuals.
+#
+# Needs: reading.pxi, state.pxi, nodes.pxi, low_degree.pxi
 
-from fastprml._native.simd.double_double cimport (
-    across_lanes, exact_product, lanes_of, negated, pair, plus, renormalize, dd, as_dd,
-)
 from fastprml._native.polynomial.products cimport (
     add_gram, add_products, add_products_exactly, group_dot, horner_step_exactly, next_term,
     next_term_exactly, pick, subtract_term, subtract_term_exactly, triangle,
 )
 from fastprml._native.polynomial.tallies cimport count_present
+from fastprml._native.simd.double_double cimport (
+    across_lanes, as_dd, dd, exact_product, lanes_of, negated, pair, plus, renormalize,
+)
+from fastprml._native.simd.sums cimport RUN
 from fastprml._native.simd.vector cimport (
     INF, LANES, fms, lane_max, lane_sum, maximum, minimum, select, splat, vec,
 )
-
-cdef enum:
-    RUN = 32  # groups that are summed in float64 before the sum joins a double-double total
 
 
 cdef inline Py_ssize_t table_size(const Model* model) noexcept nogil:

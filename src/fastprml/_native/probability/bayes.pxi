@@ -1,13 +1,25 @@
 # The product rule and Bayes' theorem.
+#
+# Needs: tiles/operands.pxi, tiles/blocks.pxi, tiles/rows.pxi, tiles/output.pxi, tiles/writing.pxi,
+#   tiles/reductions.pxi, tiles/validation.pxi
 
+cimport numpy as cnp
+from libcpp.vector cimport vector
+
+from fastprml._native.run.pool cimport Block, Plan, add_up, launch, scratch
 from fastprml._native.simd.exponential cimport ExpScale, exp_scale, scaled_exp
 from fastprml._native.simd.logarithm cimport log_normal
+from fastprml._native.simd.sums cimport RUN, Total, add_run, first_lanes, no_total
+from fastprml._native.simd.vector cimport (
+    INF, LANES, LARGEST, NOT_A_NUMBER, SINGLE, absolute, all_lanes, lane_sum, load, mask, maximum,
+    minimum, only, real, select, splat, store, vec,
+)
 
 
 cdef struct Product:
     Rows* weights
     Rows** factors
-    double* tolerances  # of each factor's sum; 0 for a likelihood
+    double tolerance  # of each factor's sum; 0 for a likelihood
     Py_ssize_t n_factors
     Rows* out
     Output log_total
@@ -92,7 +104,7 @@ cdef inline bint normalize_products(Product job, bint logs, bint across) noexcep
                 total = exponentiate(factor, weights, work, vectors, &top, across)
             else:  # only the last total counts, but a NaN stays
                 total = total * 0.0 + multiply_in(
-                    factor, job.tolerances[k], work if k else weights, 1 if k else unit, work,
+                    factor, job.tolerance, work if k else weights, 1 if k else unit, work,
                     vectors, across,
                 )
         total = row_sum(total, across)
@@ -104,45 +116,66 @@ cdef inline bint normalize_products(Product job, bint logs, bint across) noexcep
         commit(job.out, first, out, across)
         if job.log_total.data:
             total = top + log_normal(total * <real> (1 / unit))
-            write(job.log_total, first, rows_in_tile(job.out, first), total)
+            write_lanes(job.log_total, first, rows_in_tile(job.out, first), total)
         first += job.out.batch
     return clean
 
 
+cdef struct ProductJob:
+    Product start  # of each block
+    Table weights, out
+    Table* factors
+    bint logs
+
+
+cdef bint normalize_block(const void* address, Block* block) noexcept nogil:
+    cdef const ProductJob* whole = <const ProductJob*> address
+    cdef Product job = whole.start
+    cdef Py_ssize_t k
+    job.out = lead(block, &whole.out, 0)
+    cdef bint clean, across = job.out.across
+    job.weights, job.log_total = follow(
+        block, &whole.weights, across
+    ), from_row(job.log_total, block.start)
+    job.factors = <Rows**> scratch(block, job.n_factors * sizeof(Rows*))
+    for k in range(job.n_factors):
+        job.factors[k] = follow(block, whole.factors + k, across)
+    if whole.logs:
+        clean = normalize_products(job, True, True) if across else normalize_products(
+            job, True, False
+        )
+    else:
+        clean = normalize_products(job, False, True) if across else normalize_products(
+            job, False, False
+        )
+    block.part[0] = not clean
+    return True
+
+
 def normalize(
-    cnp.ndarray out, cnp.ndarray log_total, list factors, cnp.ndarray weights, list tolerances,
-    bint logs,
+    cnp.ndarray out, cnp.ndarray log_total, list factors, cnp.ndarray weights, double tolerance,
+    bint logs
 ):
     """Fill `out` with the product of `weights` and `factors`, each row divided by its total.
 
-    A factor with a tolerance holds distributions. Otherwise it is a likelihood, or with `logs` its
-    logarithm. A row that is invalid or out of range gets NaN; then this is False.
+    With a tolerance the factors hold distributions. Otherwise they are likelihoods, or with `logs`
+    their logarithms. A row that is invalid or out of range gets NaN; then this is False.
     """
-    cdef Arena arena = new_arena()
-    cdef Product job
-    cdef Py_ssize_t k
-    job.out = arena.lead(out)
-    cdef bint clean, across = job.out.across
-    if not job.out.count:
-        return True
-    job.n_factors = len(factors)
-    job.weights = arena.table(weights, across)
-    job.factors = <Rows**> arena.allocate(job.n_factors * sizeof(Rows*))
-    job.tolerances = <double*> arena.allocate(job.n_factors * sizeof(double))
-    for k in range(job.n_factors):
-        job.factors[k] = arena.table(factors[k], across)
-        job.tolerances[k] = tolerances[k]
-    job.log_total = output(log_total)
-    with nogil:
-        if logs and across:
-            clean = normalize_products(job, True, True)
-        elif logs:
-            clean = normalize_products(job, True, False)
-        elif across:
-            clean = normalize_products(job, False, True)
-        else:
-            clean = normalize_products(job, False, False)
-    return clean
+    cdef ProductJob job
+    cdef vector[Table] tables = vector[Table](len(factors))
+    cdef double faults = 0
+    for k, factor in enumerate(factors):
+        describe_rows(&tables[k], factor, False)
+    describe_rows(&job.weights, weights, False)
+    describe_rows(&job.out, out, False)
+    job.start = Product(NULL, NULL, tolerance, len(factors), NULL, output(log_total))
+    job.factors, job.logs = tables.data(), logs
+    if job.out.count:
+        add_up(
+            normalize_block, &job, plan_rows(&job.out, 4 if logs else 1 + len(factors), 1),
+            &faults, 1
+        )
+    return not faults
 
 
 cdef inline bint weigh_rows(
@@ -173,45 +206,95 @@ cdef inline bint weigh_rows(
     return all_lanes(low >= 0.0)
 
 
-def weigh(cnp.ndarray out, cnp.ndarray likelihood, cnp.ndarray prior):
-    """Fill `out` with `likelihood` times `prior`.
+cdef struct Operands:
+    Table out, first, second
 
-    Returns the sums of the likelihood's columns. The first is NaN if any entry is negative.
+
+cdef void describe_operands(Operands* job, out, first, second, bint of_elements) noexcept:
+    describe_rows(&job.out, out, of_elements)
+    describe_rows(&job.first, first, of_elements)
+    describe_rows(&job.second, second, of_elements)
+
+
+cdef bint weigh_block(const void* address, Block* block) noexcept nogil:
+    cdef const Operands* job = <const Operands*> address
+    cdef Rows* results = lead(block, &job.out, 0)
+    cdef Rows* rows = follow(block, &job.first, results.across)
+    cdef Rows* weights = follow(block, &job.second, results.across)
+    cdef real* runs = vectors_in(block, rows.vectors)
+    if not (
+        weigh_rows(rows, weights, results, runs, block.part, True) if rows.across
+        else weigh_rows(rows, weights, results, runs, block.part, False)
+    ):
+        block.part[0] = NOT_A_NUMBER
+    return True
+
+
+def weigh(cnp.ndarray out, cnp.ndarray likelihood, cnp.ndarray prior, cnp.ndarray totals):
+    """Fill `out` with `likelihood` times `prior`, and `totals` with the likelihood's column sums.
+
+    The first of those is NaN if any entry is negative.
     """
-    cdef Arena arena = new_arena()
-    cdef Rows* results = arena.lead(out)
-    cdef Rows* rows = arena.table(likelihood, results.across)
-    cdef Rows* weights = arena.table(prior, results.across)
-    cdef real* runs = arena.vectors(rows.vectors)
-    cdef cnp.ndarray totals = cnp.PyArray_ZEROS(1, <cnp.npy_intp*> &rows.width, cnp.NPY_DOUBLE, 0)
-    cdef double* sums = <double*> cnp.PyArray_DATA(totals)
-    with nogil:
-        if not (
-            weigh_rows(rows, weights, results, runs, sums, True) if rows.across
-            else weigh_rows(rows, weights, results, runs, sums, False)
-        ):
-            sums[0] = NOT_A_NUMBER
-    return totals
+    cdef Operands job
+    describe_operands(&job, out, likelihood, prior, False)
+    # Each block has its own sums of the columns, so a block of long rows is larger.
+    cdef Plan blocks = plan_rows(&job.first, 2, min(32, job.first.count // 2 + 1))
+    add_up(weigh_block, &job, blocks, <double*> cnp.PyArray_DATA(totals), job.first.width)
+
+
+cdef bint stretch_block(const void* address, Block* block) noexcept nogil:
+    cdef const Operands* job = <const Operands*> address
+    cdef Rows* left = elements(block, &job.first)
+    cdef Tile density = fetch(left, 0, False), slope = fetch(elements(block, &job.second), 0, False)
+    cdef Output result = from_row(
+        Output(job.out.rows.data, job.out.rows.encoding.size == 4), block.start
+    )
+    cdef mask valid = first_lanes(LANES)
+    cdef Py_ssize_t k
+    cdef vec x
+    for k in range(left.vectors):
+        x = entry(density, k, False)
+        valid = valid & (x >= 0.0)
+        # Where there is no mass, the slope does not matter.
+        x = only(x != 0.0, x * absolute(entry(slope, k, False)))
+        valid = valid & (x == x)
+        write_lanes(result, k * LANES, left.width - k * LANES, x)
+    return all_lanes(valid)
 
 
 def stretch(cnp.ndarray out, cnp.ndarray densities, cnp.ndarray slopes):
-    """Fill `out` with `densities |slopes|`, all three 1-D. False if one is negative or NaN."""
-    cdef Arena arena = new_arena()
-    cdef Rows* left = arena.table(densities, False)
-    cdef Rows* right = arena.table(slopes, False)
-    cdef Output result = output(out)
-    cdef Tile density, slope
-    cdef vec x
-    cdef mask valid = first_lanes(LANES)
-    cdef Py_ssize_t k
-    with nogil:
-        density = fetch(left, 0, False)
-        slope = fetch(right, 0, False)
-        for k in range(left.vectors):
-            x = entry(density, k, False)
-            valid = valid & (x >= 0.0)
-            # Where there is no mass, the slope does not matter.
-            x = only(x != 0.0, x * absolute(entry(slope, k, False)))
-            valid = valid & (x == x)
-            write(result, k * LANES, left.width - k * LANES, x)
-    return all_lanes(valid)
+    """Fill `out` with `densities |slopes|`, as far as the first block with a negative or NaN."""
+    cdef Operands job
+    describe_operands(&job, out, densities, slopes, True)
+    return launch(stretch_block, &job, plan_rows(&job.out, 3, 1))
+
+
+cdef inline bint all_valid(Rows* rows, real tolerance, bint across) noexcept nogil:
+    cdef Py_ssize_t first = 0
+    while first < rows.count:
+        if not all_lanes(
+            validate_rows(fetch(rows, first, across), rows.vectors, tolerance, across).valid
+        ):
+            return False
+        first += rows.batch
+    return True
+
+
+cdef struct Validation:
+    Table table
+    double tolerance
+
+
+cdef bint validate_block(const void* address, Block* block) noexcept nogil:
+    cdef const Validation* job = <const Validation*> address
+    cdef Rows* rows = lead(block, &job.table, 0)
+    return all_valid(rows, job.tolerance, True) if rows.across else all_valid(
+        rows, job.tolerance, False
+    )
+
+
+def are_distributions(cnp.ndarray table, double tolerance):
+    cdef Validation job
+    describe_rows(&job.table, table, False)
+    job.tolerance = tolerance
+    return launch(validate_block, &job, plan_rows(&job.table, 1, 1))

@@ -1,4 +1,11 @@
 # The sums of series that are the columns of a table, and their cross products.
+#
+# Needs: tiles/blocks.pxi, tiles/rows.pxi, tiles/reductions.pxi, parts.pxi
+
+from fastprml._native.simd.sums cimport first_lanes
+from fastprml._native.simd.vector cimport (
+    LANES, any_lane, fma, lane_sum, load, mask, minimum, only, prefetch, select, splat, store, vec,
+)
 
 
 cdef inline void add_tile(

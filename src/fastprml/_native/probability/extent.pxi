@@ -1,66 +1,54 @@
 # Summaries of whole arrays, for the checks of small arguments such as priors and weights.
+#
+# Needs: tiles/operands.pxi, tiles/blocks.pxi, tiles/rows.pxi
 
 
-cdef struct Extent:
-    double total, low, high
+cimport numpy as cnp
+from libcpp.vector cimport vector
+
+from fastprml._native.run.pool cimport Block, Plan, launch
+from fastprml._native.simd.sums cimport RUN, first_lanes
+from fastprml._native.simd.vector cimport (
+    INF, LANES, lane_max, lane_min, lane_sum, load, maximum, minimum, select, splat, vec,
+)
 
 
-cdef Extent measure(Rows* rows) noexcept nogil:
+cdef bint measure_block(const void* table, Block* block) noexcept nogil:
+    cdef Rows* rows = elements(block, <const Table*> table)
+    cdef Tile tile = fetch(rows, 0, False)
     cdef vec x, run, least, most, total = splat(0), low = splat(INF), high = splat(-INF)
-    cdef Py_ssize_t row, k, start
-    cdef Tile tile
-    for row in range(rows.count):
-        tile = fetch(rows, row, False)
-        start = 0
-        while start < tile.whole:
-            run = least = most = whole_entry(tile, start, False)
-            for k in range(start + 1, min(start + RUN, tile.whole)):
-                x = whole_entry(tile, k, False)
-                run = run + x
-                least = minimum(least, x)
-                most = maximum(most, x)
-            total = total + run
-            low = minimum(low, least)
-            high = maximum(high, most)
-            start += RUN
-        if tile.whole < rows.vectors:
-            total = total + load(rows.tail)
-            x = select(first_lanes(rows.width % LANES), load(rows.tail), splat(rows.tail[0]))
-            low = minimum(low, x)
-            high = maximum(high, x)
-    return Extent(lane_sum(total), lane_min(low), lane_max(high))
+    cdef Py_ssize_t k, start
+    for start from 0 <= start < tile.whole by RUN:
+        run = least = most = whole_entry(tile, start, False)
+        for k in range(start + 1, min(start + RUN, tile.whole)):
+            x = whole_entry(tile, k, False)
+            run = run + x
+            least = minimum(least, x)
+            most = maximum(most, x)
+        total = total + run
+        low = minimum(low, least)
+        high = maximum(high, most)
+    if tile.whole < rows.vectors:
+        total = total + load(rows.tail)
+        x = select(first_lanes(rows.width % LANES), load(rows.tail), splat(rows.tail[0]))
+        low = minimum(low, x)
+        high = maximum(high, x)
+    block.part[0], block.part[1], block.part[2] = lane_sum(total), lane_min(low), lane_max(high)
+    return True
 
 
 def extent(cnp.ndarray values):
     """The sum, the least and the greatest of the elements. A NaN shows in the sum."""
-    cdef Arena arena = new_arena()
-    cdef Rows* rows = arena.elements(values)
-    cdef Extent found
-    with nogil:
-        found = measure(rows)
-    return found.total, found.low, found.high
-
-
-def prior_ratio(cnp.ndarray above, double scale, cnp.ndarray below, int power, cnp.ndarray out):
-    """Fill `out` with `(above / below)^power`, and return the least. None is all `scale`."""
-    cdef Arena arena = new_arena()
-    cdef Rows* divisors = arena.table(below, False, 1)
-    cdef Rows* factors = arena.table(above, False) if above is not None else NULL
-    cdef Output result = output(out)
-    cdef Tile tops, bottoms
-    cdef vec ratio, x, least = splat(INF)
-    cdef Py_ssize_t k, left
-    cdef int _
-    with nogil:
-        bottoms = fetch(divisors, 0, False)
-        tops = fetch(factors, 0, False) if factors else bottoms
-        for k in range(divisors.vectors):
-            ratio = entry(tops, k, False) if factors else splat(scale)
-            ratio = ratio / entry(bottoms, k, False)
-            x = splat(1)
-            for _ in range(power):
-                x = x * ratio
-            left = divisors.width - k * LANES
-            least = minimum(least, select(first_lanes(left), x, least))
-            write(result, k * LANES, left, x)
-    return lane_min(least)
+    cdef Walk walk
+    cdef Table table
+    cdef double total = 0, low = INF, high = -INF
+    cdef Py_ssize_t i
+    plan_walk(&walk, values, NO_AXIS, True)
+    describe_table(&table, values, &walk)
+    cdef Plan blocks = plan_rows(&table, 1, 1)
+    cdef vector[double] parts = vector[double](3 * blocks.count)
+    blocks.parts, blocks.width = parts.data(), 3
+    launch(measure_block, &table, blocks)
+    for i in range(0, 3 * blocks.count, 3):
+        total, low, high = total + parts[i], min(low, parts[i + 1]), max(high, parts[i + 2])
+    return total, low, high

@@ -6,6 +6,14 @@
 #
 # The *mass* of a series is the sum of its weights, or for a total the total itself. The kernels
 # report on the masses, so that a caller can tell from the same pass whether it read distributions.
+#
+# Needs: tiles/blocks.pxi, tiles/output.pxi
+
+from fastprml._native.simd.sums cimport first_lanes
+from fastprml._native.simd.vector cimport (
+    EPSILON, INF, LANES, NOT_A_NUMBER, absolute, all_lanes, fma, lane_sum, mask, maximum, minimum,
+    only, select, splat, store, vec,
+)
 
 cdef enum:
     WEIGHT  # sum of w
@@ -91,8 +99,8 @@ cdef inline vec divisor(vec weight, vec pairs, double ddof) noexcept nogil:
 
 
 cdef inline bint put(Output out, Py_ssize_t index, Py_ssize_t count, vec x) noexcept nogil:
-    """`write`, and whether what it wrote is finite."""
-    write(out, index, count, x)
+    """`write_lanes`, and whether what it wrote is finite."""
+    write_lanes(out, index, count, x)
     return all_lanes((absolute(x) < INF) | ~first_lanes(count))
 
 
@@ -104,11 +112,11 @@ cdef inline void emit(
     cdef vec result = sums.deviations, mass = sums.deviations if job.total else sums.weight
     cdef mask live = first_lanes(count)
     if job.part:
-        write(part, WEIGHT * job.series + first, count, sums.weight)
-        write(part, PAIRS * job.series + first, count, sums.pairs)
-        write(part, SHIFT * job.series + first, count, shift)
-        write(part, DEVIATIONS * job.series + first, count, sums.deviations)
-        write(part, SQUARES * job.series + first, count, sums.squares)
+        write_lanes(part, WEIGHT * job.series + first, count, sums.weight)
+        write_lanes(part, PAIRS * job.series + first, count, sums.pairs)
+        write_lanes(part, SHIFT * job.series + first, count, shift)
+        write_lanes(part, DEVIATIONS * job.series + first, count, sums.deviations)
+        write_lanes(part, SQUARES * job.series + first, count, sums.squares)
         return
     job.mass = job.mass + only(live, mass)
     job.least_mass = minimum(job.least_mass, select(live, mass, job.least_mass))

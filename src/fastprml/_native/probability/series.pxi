@@ -1,4 +1,11 @@
 # The sums of series that are the rows of a table.
+#
+# Needs: tiles/blocks.pxi, tiles/rows.pxi, tiles/reductions.pxi, parts.pxi
+
+from fastprml._native.simd.sums cimport RUN, first_lanes
+from fastprml._native.simd.vector cimport (
+    LANES, any_lane, fma, load, mask, minimum, only, select, splat, vec,
+)
 
 cdef enum Kind:
     PLAIN  # no weights, and nothing omitted
@@ -26,7 +33,7 @@ cdef inline void add_sample(
     sums.squares = fma(weighted, x, sums.squares)
 
 
-cdef inline Moments add_run(
+cdef inline Moments sum_run(
     Summing* job, Tile tile, Tile weights, Py_ssize_t start, Py_ssize_t stop, vec shift, Kind kind,
     bint spread, bint across,
 ) noexcept nogil:
@@ -49,7 +56,7 @@ cdef inline Moments add_series(
     cdef mask live
     cdef vec w
     while start < whole:
-        run = add_run(
+        run = sum_run(
             job, tile, weights, start, min(start + RUN, whole), shift, kind, spread, across
         )
         add_weight(&sums, run.weight, run.pairs)

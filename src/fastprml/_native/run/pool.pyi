@@ -1,13 +1,5 @@
 from collections.abc import Callable
-from typing import Any
 
-def share(
-    task: Callable[..., object],
-    new_state: Callable[[], object] | None,
-    size: int,
-    step: int,
-    brief: bool,
-    threads: int,
-    /,
-) -> list[Any]: ...
-def forget_threads() -> None: ...
+def set_threads(threads: int) -> None: ...
+def work_alone(value: bool) -> bool: ...
+def block_times(call: Callable[[], object]) -> list[float]: ...

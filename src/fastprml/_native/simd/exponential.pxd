@@ -1,8 +1,8 @@
 from libc.math cimport fma as exact_fma
 
 from fastprml._native.simd.vector cimport (
-    EXPONENT_BIAS, FUSED, MANTISSA_BITS, SINGLE, SMALLEST_NORMAL, fma, fms, horner, maximum, only,
-    real, splat, to_bits, vec, words,
+    EXPONENT_BIAS, FUSED, MANTISSA_BITS, SINGLE, SMALLEST_NORMAL, fma, fms, horner, maximum,
+    minimum, only, real, splat, to_bits, vec, words,
 )
 
 
@@ -91,3 +91,9 @@ cdef inline vec scaled_exp(vec x, ExpScale d) noexcept nogil:
 
 cdef inline vec without_subnormals(vec x) noexcept nogil:
     return only(~(x < SMALLEST_NORMAL), x)
+
+
+cdef inline vec full_exp(vec x) noexcept nogil:
+    # exp(x) from the subnormal numbers up to infinity, as the square of exp(x / 2).
+    cdef vec root = scaled_exp(minimum(x * 0.5, splat(50 if SINGLE else 400)), exp_scale(1, 0))
+    return root * root

@@ -1,4 +1,6 @@
 # Stretches of an operand as floats, and back.
+#
+# Needs: decoding.pxi, operands.pxi
 
 from fastprml._native.simd.vector cimport SINGLE, real
 

@@ -1,4 +1,6 @@
 # An array of any layout as a flat sequence, and the ways to find and move a stretch of it.
+#
+# Needs: decoding.pxi
 
 cimport numpy as cnp
 from libc.stdlib cimport llabs
@@ -10,7 +12,7 @@ cdef enum:
     NO_AXIS = MAX_AXES
 
 
-# The order in which the rows of every operand are visited: the first operand's order in memory.
+# The order in which the rows of every operand are visited.
 cdef struct Walk:
     int ndim  # of the first operand
     int class_axis
@@ -28,7 +30,17 @@ cdef struct Operand:
     Py_ssize_t strides[MAX_AXES]
 
 
-cdef void plan_walk(Walk* walk, cnp.ndarray array, int class_axis) noexcept:
+# An operand with a class axis. Without one, each element is a row.
+cdef struct Table:
+    Operand rows  # where each starts
+    Operand cells
+    Py_ssize_t count, width
+    Py_ssize_t class_stride
+    bint by_columns  # neighbours in memory are rows, not classes
+
+
+cdef void plan_walk(Walk* walk, cnp.ndarray array, int class_axis, bint by_memory) noexcept:
+    # In C order, or in the order that `array` has in memory.
     cdef cnp.npy_intp* strides = cnp.PyArray_STRIDES(array)
     cdef int axis, place
     walk.ndim = cnp.PyArray_NDIM(array)
@@ -38,7 +50,9 @@ cdef void plan_walk(Walk* walk, cnp.ndarray array, int class_axis) noexcept:
     for axis in range(walk.ndim - 1, -1, -1):
         if axis != class_axis and walk.shape[axis] > 1:
             place = walk.count
-            while place and 0 < llabs(strides[axis]) < llabs(strides[walk.axes[place - 1]]):
+            while by_memory and place and 0 < llabs(strides[axis]) < llabs(
+                strides[walk.axes[place - 1]]
+            ):
                 walk.axes[place] = walk.axes[place - 1]
                 place -= 1
             walk.axes[place] = axis
@@ -74,11 +88,32 @@ cdef void describe(Operand* operand, cnp.ndarray array, const Walk* walk, bint c
     operand.ndim = 1
     operand.shape[0] = 1
     operand.strides[0] = operand.encoding.size
-    if cells and shape[walk.class_axis] > 1:
+    if cells and walk.class_axis != NO_AXIS and shape[walk.class_axis] > 1:
         add_axis(operand, shape[walk.class_axis], strides[walk.class_axis])
     for i in range(walk.count):
         axis = walk.axes[i] - (lacks_classes and walk.axes[i] > walk.class_axis)
         add_axis(operand, walk.shape[walk.axes[i]], strides[axis] if shape[axis] > 1 else 0)
+
+
+cdef void describe_table(Table* table, cnp.ndarray array, const Walk* walk) noexcept:
+    cdef int axis
+    describe(&table.rows, array, walk, False)
+    if array is None:
+        return
+    describe(&table.cells, array, walk, True)
+    table.count, table.width, table.class_stride = 1, 1, table.rows.encoding.size
+    for axis in range(walk.ndim):
+        if axis != walk.class_axis:
+            table.count *= walk.shape[axis]
+        elif cnp.PyArray_DIM(array, axis) != 1:
+            table.width, table.class_stride = cnp.PyArray_DIM(
+                array, axis
+            ), cnp.PyArray_STRIDE(array, axis)
+    table.by_columns = table.rows.shape[0] >= 4 and interleaves(table)
+
+
+cdef inline bint interleaves(const Table* table) noexcept nogil:
+    return table.rows.shape[0] > 1 and 0 < llabs(table.rows.strides[0]) < llabs(table.class_stride)
 
 
 cdef inline char* locate(const Operand* operand, Py_ssize_t index) noexcept nogil:

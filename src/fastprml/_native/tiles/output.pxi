@@ -1,4 +1,8 @@
 # Writes vectors of `real` to a float32 or float64 result.
+#
+# Needs: blocks.pxi
+
+from fastprml._native.simd.vector cimport LANES, SINGLE, real, store, store_first, vec
 
 
 cdef extern from "simd/lanes.hpp" nogil:
@@ -21,6 +25,12 @@ cdef inline Output output(cnp.ndarray array) noexcept:
     return Output(<char*> cnp.PyArray_DATA(array), cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT)
 
 
+cdef inline Output from_row(Output out, Py_ssize_t first) noexcept nogil:
+    if out.data:
+        out.data += first * element_size(out.single)
+    return out
+
+
 cdef inline void write_one(Output out, Py_ssize_t index, double value) noexcept nogil:
     if out.single:
         (<float*> out.data)[index] = <float> value
@@ -28,7 +38,7 @@ cdef inline void write_one(Output out, Py_ssize_t index, double value) noexcept 
         (<double*> out.data)[index] = value
 
 
-cdef inline void write(Output out, Py_ssize_t index, Py_ssize_t count, vec x) noexcept nogil:
+cdef inline void write_lanes(Output out, Py_ssize_t index, Py_ssize_t count, vec x) noexcept nogil:
     """Store the first `count` lanes of `x`, or all of them where `count` is more."""
     cdef real[LANES] lanes
     cdef Py_ssize_t lane

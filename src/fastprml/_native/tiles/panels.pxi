@@ -3,6 +3,8 @@
 # - Along: a line is one row, and the lanes run over its classes.
 # - Across: a line is LANES rows, one in each lane, with a vector for each class. This serves short
 #   rows, and a class axis that is not the innermost.
+#
+# Needs: decoding.pxi, operands.pxi, conversion.pxi, weights.pxi
 
 cimport numpy as cnp
 from libc.stdlib cimport llabs
@@ -23,15 +25,6 @@ cdef enum:
     MANY_COLUMNS = 256
 
 
-# An operand with a class axis.
-cdef struct Table:
-    Operand rows
-    Operand cells
-    Py_ssize_t class_stride
-    bint by_columns  # neighbours in memory are rows, not classes
-    real* buffer  # for a panel of it
-
-
 # Where the next panel's memory lies, so that it can be asked for during this panel's arithmetic.
 cdef struct Ahead:
     size_t start, per_line, per_vector
@@ -50,23 +43,11 @@ cdef struct Panel:
     Py_ssize_t n_classes
     Py_ssize_t first_class, width  # less than all of them only for rows that are cut into pieces
     Py_ssize_t capacity  # in rows
-    Py_ssize_t length, pitch  # of a line; between lines in a table's buffer
+    Py_ssize_t length, pitch  # of a line; between lines in a buffer
     Py_ssize_t first, count  # the rows now in it
     Py_ssize_t lines
     Py_ssize_t stop  # the row that no panel of this call reaches
     real* spare  # one more buffer, for transposing
-
-
-cdef void describe_table(Table* table, cnp.ndarray array, const Walk* walk) noexcept:
-    describe(&table.rows, array, walk, False)
-    if array is not None:
-        describe(&table.cells, array, walk, True)
-        table.class_stride = cnp.PyArray_STRIDE(array, walk.class_axis)
-        table.by_columns = table.rows.shape[0] >= 4 and interleaves(table)
-
-
-cdef inline bint interleaves(const Table* table) noexcept nogil:
-    return table.rows.shape[0] > 1 and 0 < llabs(table.rows.strides[0]) < llabs(table.class_stride)
 
 
 cdef inline bint goes_across(const Table* logits, Py_ssize_t n_classes) noexcept nogil:
@@ -111,13 +92,13 @@ cdef inline Ahead look_ahead(const Table* table, const Panel* panel, size_t firs
     return ahead
 
 
-cdef Lines place_for(const Table* table, const Panel* panel) noexcept nogil:
-    # The table's own memory where that is laid out as lines already, else its buffer.
+cdef Lines place_for(const Table* table, const Panel* panel, real* buffer) noexcept nogil:
+    # The table's own memory where that is laid out as lines already, else the buffer.
     cdef const Operand* rows = &table.rows
     cdef char* first = locate(rows, panel.first) + panel.first_class * table.class_stride
     cdef Py_ssize_t run = min(run_from(rows, panel.first), panel.stop - panel.first)
     cdef Lines lines
-    lines.start, lines.pitch, lines.upcoming = table.buffer, panel.pitch, 0
+    lines.start, lines.pitch, lines.upcoming = buffer, panel.pitch, 0
     lines.ahead = look_ahead(table, panel, <size_t> first)
     if (
         not panel.across
@@ -144,7 +125,9 @@ cdef void move_rows(
         start += panel.n_classes
 
 
-cdef void transpose_rows(const Table* table, const Panel* panel, bint outward) noexcept nogil:
+cdef void transpose_rows(
+    const Table* table, const Panel* panel, real* buffer, bint outward
+) noexcept nogil:
     cdef Py_ssize_t width = panel.width, size = panel.count * width
     cdef Py_ssize_t padded = panel.lines * panel.length
     cdef real* rows = NULL
@@ -156,9 +139,9 @@ cdef void transpose_rows(const Table* table, const Panel* panel, bint outward) n
             move_rows(table, panel, rows, False)
             memset(rows + size, 0, (padded - size) * sizeof(real))
     if outward:
-        transpose_tiles(table.buffer, panel.pitch, width, panel.lines, rows, panel.length, True)
+        transpose_tiles(buffer, panel.pitch, width, panel.lines, rows, panel.length, True)
     else:
-        transpose_tiles(rows, panel.length, width, panel.lines, table.buffer, panel.pitch, False)
+        transpose_tiles(rows, panel.length, width, panel.lines, buffer, panel.pitch, False)
     if outward and rows == panel.spare:
         move_rows(table, panel, rows, True)
 
@@ -179,7 +162,9 @@ cdef inline void copy_column(
             store(tiles + whole * panel.pitch, load_first(column + whole * LANES, rest, splat(0)))
 
 
-cdef void move_columns(const Table* table, const Panel* given, bint outward) noexcept nogil:
+cdef void move_columns(
+    const Table* table, const Panel* given, real* buffer, bint outward
+) noexcept nogil:
     cdef Panel panel = given[0]
     cdef Py_ssize_t k, line, offset, count = panel.count, stride = table.class_stride
     cdef char* own = <char*> in_place(&table.rows, panel.first, count)
@@ -196,7 +181,7 @@ cdef void move_columns(const Table* table, const Panel* given, bint outward) noe
                     ahead += size - panel.width * stride
                 for line from 0 <= line <= count by 64 // sizeof(real):
                     prefetch(<void*> (<size_t> (column + line) + ahead))
-            copy_column(&panel, column, table.buffer + k * LANES, outward)
+            copy_column(&panel, column, buffer + k * LANES, outward)
         return
     # Columns are converted a few at a time, as the rows of a table of their own.
     cdef Operand columns
@@ -212,20 +197,22 @@ cdef void move_columns(const Table* table, const Panel* given, bint outward) noe
         elif not outward:
             read(&table.rows, offset, panel.first, count, panel.spare)
         for i in range(together):
-            copy_column(&panel, panel.spare + i * count, table.buffer + (k + i) * LANES, outward)
+            copy_column(&panel, panel.spare + i * count, buffer + (k + i) * LANES, outward)
         if outward:
             for i in range(together):
                 write(&table.rows, offset + i * stride, panel.first, count, panel.spare + i * count)
 
 
-cdef Lines transfer(const Table* table, const Panel* panel, bint outward) noexcept nogil:
+cdef Lines transfer(
+    const Table* table, const Panel* panel, real* buffer, bint outward
+) noexcept nogil:
     # Fills `place_for(table)` from the table, or empties it `outward` into the table.
-    cdef Lines lines = place_for(table, panel)
+    cdef Lines lines = place_for(table, panel, buffer)
     if not panel.across:
-        if lines.start == table.buffer:
-            move_rows(table, panel, table.buffer, outward)
+        if lines.start == buffer:
+            move_rows(table, panel, buffer, outward)
     elif table.by_columns:
-        move_columns(table, panel, outward)
+        move_columns(table, panel, buffer, outward)
     else:
-        transpose_rows(table, panel, outward)
+        transpose_rows(table, panel, buffer, outward)
     return lines

@@ -1,17 +1,13 @@
 # Whole rows of a tile, whichever way it is arranged.
 
-
-cdef const real* LANE_NUMBERS = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
-
-
-cdef inline mask first_lanes(Py_ssize_t count) noexcept nogil:
-    return load(LANE_NUMBERS) < <real> count
+from fastprml._native.simd.sums cimport lane_numbers
+from fastprml._native.simd.vector cimport LANES, lane_max, lane_min, lane_sum, real, splat, vec
 
 
 cdef inline vec column_numbers(Py_ssize_t k, bint across) noexcept nogil:
     if across:
         return splat(k)
-    return load(LANE_NUMBERS) + <real> (k * LANES)
+    return lane_numbers() + <real> (k * LANES)
 
 
 cdef inline vec row_sum(vec x, bint across) noexcept nogil:

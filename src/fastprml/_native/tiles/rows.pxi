@@ -6,8 +6,15 @@
 # reduction, so it is written once for both.
 #
 # A family that WIDENS reads float32 in place. In the others, a foreign type goes through a buffer.
+#
+# Needs: blocks.pxi
 
+from fastprml._native.simd.sums cimport first_lanes
 from fastprml._native.simd.transposing cimport transpose_tiles
+from fastprml._native.simd.vector cimport (
+    LANES, SINGLE, load, load_doubles, load_first, load_floats, prefetch, real, select, splat,
+    store, vec,
+)
 
 
 cdef struct Tile:
@@ -21,7 +28,6 @@ cdef struct Tile:
 cdef enum:
     AHEAD = 4096  # bytes between a read and the prefetch that goes with it
     AHEAD_ACROSS = 128  # the same, where each column is a stream of its own
-    RUN = 32  # vectors that are summed apart, so that rounding errors do not pile up
 
 
 cdef inline double read_one(const char* at, bint single) noexcept nogil:

@@ -1,13 +1,15 @@
-# A run of an array along one axis, read as `real` or as 64-bit integers. The array is aligned and
-# in the machine's byte order: see `readable` in Python.
+# A run of elements that are one stride apart, read as `real` or as 64-bit integers.
+#
+# Needs: decoding.pxi, operands.pxi
 
 cimport numpy as cnp
 
-from fastprml._native.simd.vector cimport prefetch, real
-
-include "../tiles/decoding.pxi"
+from fastprml._native.simd.vector cimport real
 
 cnp.import_array()
+
+include "decoding.pxi"
+include "operands.pxi"
 
 ctypedef fused element:
     int64_t
@@ -16,9 +18,8 @@ ctypedef fused element:
 cdef struct Run:
     const char* start
     Py_ssize_t stride  # in bytes
-    int size  # of an element
-    char kind  # NumPy's letter: f, i, u or b
-    bint bfloat16
+    Encoding encoding
+    bint aligned
 
 
 cdef inline double* doubles_or_null(cnp.ndarray array) noexcept:
@@ -28,13 +29,18 @@ cdef inline double* doubles_or_null(cnp.ndarray array) noexcept:
 
 
 cdef inline Run last_axis(cnp.ndarray array) noexcept:
-    cdef Run run
-    run.start = cnp.PyArray_BYTES(array)
-    run.stride = cnp.PyArray_STRIDE(array, cnp.PyArray_NDIM(array) - 1)
-    run.size = cnp.PyArray_ITEMSIZE(array)
-    run.bfloat16 = array.descr.kind == b"V"
-    run.kind = b"f" if run.bfloat16 else array.descr.kind
-    return run
+    cdef Py_ssize_t stride = cnp.PyArray_STRIDE(array, cnp.PyArray_NDIM(array) - 1)
+    return Run(cnp.PyArray_BYTES(array), stride, encoding_of(array), cnp.PyArray_ISALIGNED(array))
+
+
+cdef inline Run run_in(
+    const Operand* operand, Py_ssize_t first, Py_ssize_t count, long double* packed
+) noexcept nogil:
+    # Elements that are not evenly spaced are first copied to `packed`.
+    if run_from(operand, first) >= count:
+        return Run(locate(operand, first), operand.strides[0], operand.encoding, operand.aligned)
+    move(operand, 0, first, count, <char*> packed, False)
+    return Run(<char*> packed, operand.encoding.size, operand.encoding, True)
 
 
 cdef inline Run moved(Run run, Py_ssize_t offset, Py_ssize_t stride) noexcept nogil:
@@ -43,24 +49,29 @@ cdef inline Run moved(Run run, Py_ssize_t offset, Py_ssize_t stride) noexcept no
     return run
 
 
+cdef inline bint is_float(Encoding encoding) noexcept nogil:
+    return encoding.kind == b"f" or encoding.kind == b"V"
+
+
 cdef inline void copy_run(
     Run run, Py_ssize_t first, Py_ssize_t count, element* target
 ) noexcept nogil:
-    cdef Encoding encoding = Encoding(b"V" if run.bfloat16 else run.kind, run.size, False)
     if element is real:
-        decode_reals(encoding, run.start + first * run.stride, run.stride, count, target)
+        decode_reals(run.encoding, run.start + first * run.stride, run.stride, count, target)
     else:
-        decode(encoding, run.start + first * run.stride, run.stride, count, target)
+        decode(run.encoding, run.start + first * run.stride, run.stride, count, target)
 
 
 cdef inline const element* read_run(
     Run run, Py_ssize_t first, Py_ssize_t count, element* buffer
 ) noexcept nogil:
     # The elements where they are, if they have the wanted form already, or else in `buffer`.
-    cdef bint floats = False
+    cdef bint floats = False, plain = run.aligned and not run.encoding.swapped
     if element is real:
         floats = True
-    if run.size == run.stride == sizeof(element) and (run.kind == b"f") == floats:
+    if plain and run.encoding.size == run.stride == sizeof(element) and is_float(
+        run.encoding
+    ) == floats:
         return <const element*> run.start + first
     copy_run(run, first, count, buffer)
     return buffer

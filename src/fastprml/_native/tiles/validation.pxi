@@ -1,25 +1,11 @@
 # The pass that tells whether rows are distributions, and finds their largest entries.
+#
+# Needs: rows.pxi, reductions.pxi
 
-
-cdef struct Total:
-    vec value, lost
-
-
-cdef inline Total no_total() noexcept nogil:
-    cdef Total total
-    total.value = total.lost = splat(0)
-    return total
-
-
-cdef inline void add_run(Total* total, vec run) noexcept nogil:
-    # Kahan's sum, so that in float32 too a row of any length is good to RUN roundings.
-    cdef vec before = total.value
-    if SINGLE:
-        run = run + total.lost
-        total.value = before + run
-        total.lost = run - (total.value - before)
-    else:
-        total.value = before + run
+from fastprml._native.simd.sums cimport RUN, Total, add_run, no_total
+from fastprml._native.simd.vector cimport (
+    INF, absolute, lane_min, mask, maximum, minimum, real, select, splat, vec,
+)
 
 
 cdef inline mask sums_to_one(vec total, vec low, real tolerance, bint across) noexcept nogil:
@@ -77,27 +63,3 @@ cdef inline vec most_probable(
         start = <Py_ssize_t> lane_min(select(found.high == found.largest, found.run, splat(INF)))
         stop = min(start + RUN, vectors)
     return first_reaching(tile, start, stop, found.largest, 1, across)
-
-
-cdef inline bint all_valid(Rows* rows, real tolerance, bint across) noexcept nogil:
-    cdef Py_ssize_t first = 0
-    while first < rows.count:
-        if not all_lanes(
-            validate_rows(fetch(rows, first, across), rows.vectors, tolerance, across).valid
-        ):
-            return False
-        first += rows.batch
-    return True
-
-
-def are_distributions(cnp.ndarray table, double tolerance):
-    """Whether every row is a distribution."""
-    cdef Arena arena = new_arena()
-    cdef Rows* rows = arena.lead(table)
-    cdef bint valid
-    with nogil:
-        if rows.across:
-            valid = all_valid(rows, tolerance, True)
-        else:
-            valid = all_valid(rows, tolerance, False)
-    return valid

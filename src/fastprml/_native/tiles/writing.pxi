@@ -1,4 +1,11 @@
 # Writes tiles to the rows of a table.
+#
+# Needs: blocks.pxi, rows.pxi, output.pxi
+
+from fastprml._native.simd.transposing cimport transpose_tiles
+from fastprml._native.simd.vector cimport (
+    LANES, SINGLE, load, prefetch, real, store, store_first, vec,
+)
 
 
 cdef inline void set_entry(Tile tile, Py_ssize_t k, vec x, bint across) noexcept nogil:
@@ -27,14 +34,14 @@ cdef void copy_back(Rows* rows, Py_ssize_t first, bint across) noexcept nogil:
     if across and rows.row_step == size:
         for k in range(width):
             prefetch(<void*> (<size_t> out.data + k * rows.column_step + AHEAD_ACROSS))
-            write(out, k * step, count, load(rows.buffer + k * LANES))
+            write_lanes(out, k * step, count, load(rows.buffer + k * LANES))
     elif across and step == 1 and is_packed(rows):
         if count == LANES and rows.single == SINGLE:
             turn_to_rows(rows.buffer, width, <real*> out.data)
             return
         turn_to_rows(rows.buffer, width, packed)
         for k in range((count * width + LANES - 1) // LANES):
-            write(out, k * LANES, count * width - k * LANES, load(packed + k * LANES))
+            write_lanes(out, k * LANES, count * width - k * LANES, load(packed + k * LANES))
     else:
         for lane in range(count):
             for k in range(width):

@@ -1,5 +1,10 @@
 # The sigmoid family and binary cross-entropy: one element at a time, a panel at a time.
+#
+# Needs: tiles/operands.pxi, tiles/conversion.pxi, tiles/weights.pxi, row_stats.pxi, rows.pxi
 
+cimport numpy as cnp
+
+from fastprml._native.run.pool cimport Block, add_up, limited, plan
 from fastprml._native.simd.exponential cimport ExpScale, exp_scale, scaled_exp, without_subnormals
 from fastprml._native.simd.logarithm cimport log_ratio
 from fastprml._native.simd.vector cimport (
@@ -22,8 +27,8 @@ cdef enum BinaryOperation:
 cdef struct BinaryJob:
     BinaryOperation operation
     Operand predictions, labels, weights, pos_weights, losses, result, hessian
+    Walk walk
     double scale  # of the gradient
-    Totals totals
 
 
 cdef struct Elements:
@@ -39,6 +44,7 @@ cdef struct Elements:
     real hessian[MAX_ELEMENTS]
     Py_ssize_t first, count
     bint weighted
+    Totals totals
     size_t ahead, labels_ahead, label_step  # memory that a later panel will read
 
 
@@ -64,7 +70,7 @@ cdef void deliver(
         write(operand, 0, panel.first, panel.count, buffer)
 
 
-cdef void read_targets(BinaryJob* job, Elements* panel) noexcept nogil:
+cdef void read_targets(const BinaryJob* job, Elements* panel) noexcept nogil:
     cdef Py_ssize_t i, count = panel.count
     cdef double* exact = panel.labels
     cdef const real* source
@@ -86,8 +92,8 @@ cdef void read_targets(BinaryJob* job, Elements* panel) noexcept nogil:
             store(panel.positive + i, t)
             store(panel.negative + i, splat(1) - t)
     if not all_lanes(valid):  # which is no error where the weight is 0
-        check_range(panel.positive, 0, 1, panel.weights, count, &job.totals)
-        check_range(panel.negative, 0, 1, panel.weights, count, &job.totals)
+        check_range(panel.positive, 0, 1, panel.weights, count, &panel.totals)
+        check_range(panel.negative, 0, 1, panel.weights, count, &panel.totals)
     if job.pos_weights.data:
         source = fetch(&job.pos_weights, panel, panel.losses)
         valid = splat(0) == 0.0
@@ -95,7 +101,7 @@ cdef void read_targets(BinaryJob* job, Elements* panel) noexcept nogil:
             weight = load(source + i)
             valid = valid & (weight >= 0.0) & (weight < INF)
             store(panel.positive + i, load(panel.positive + i) * weight)
-        job.totals.valid &= all_lanes(valid)
+        panel.totals.valid &= all_lanes(valid)
 
 
 cdef inline void logistic(
@@ -142,7 +148,9 @@ cdef inline void logistic(
             store(hessian + i, weighted(load(panel.factors + i), larger * smaller))
 
 
-cdef void binary_log_loss(BinaryJob* job, const real* predictions, Elements* panel) noexcept nogil:
+cdef void binary_log_loss(
+    const BinaryJob* job, const real* predictions, Elements* panel
+) noexcept nogil:
     cdef Py_ssize_t i
     cdef vec p, q, positive, negative, lost, loss
     cdef mask hit, valid = splat(0) == 0.0
@@ -163,22 +171,23 @@ cdef void binary_log_loss(BinaryJob* job, const real* predictions, Elements* pan
             loss = loss - weighted(positive, log_probability(p))
         store(panel.losses + i, loss)
     if not all_lanes(valid):
-        check_range(predictions, 0, 1, panel.weights, panel.count, &job.totals)
+        check_range(predictions, 0, 1, panel.weights, panel.count, &panel.totals)
 
 
-cdef void process_elements(BinaryJob* job, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+cdef bint process_elements(const void* address, Block* block) noexcept nogil:
+    cdef const BinaryJob* job = <const BinaryJob*> address
+    cdef Py_ssize_t stop = block.stop
     cdef Elements panel
     cdef const real* predictions = NULL
     cdef real* result
     cdef real* hessian
-    panel.first = start
-    panel.count = 0
+    panel.first, panel.count, panel.totals = block.start, 0, Totals(0, 0, True)
     panel.weighted = job.weights.data != NULL or job.pos_weights.data != NULL
-    while panel.first < stop and job.totals.valid:
+    while panel.first < stop and panel.totals.valid:
         if job.weights.data or not 0 < panel.count <= stop - panel.first:  # else as they were
             panel.count = min(stop - panel.first, <Py_ssize_t> MAX_ELEMENTS)
             if job.operation != SIGMOID:
-                read_weights(&job.weights, panel.first, panel.count, panel.weights, &job.totals)
+                read_weights(&job.weights, panel.first, panel.count, panel.weights, &panel.totals)
                 if job.result.data:
                     scale_weights(panel.weights, job.scale, panel.count, panel.factors)
         panel.ahead = panel.labels_ahead = look_further(&job.predictions, &panel)
@@ -210,13 +219,69 @@ cdef void process_elements(BinaryJob* job, Py_ssize_t start, Py_ssize_t stop) no
                 apply_weights(panel.weights, panel.losses, panel.count)
             write(&job.losses, 0, panel.first, panel.count, panel.losses)
         elif job.operation != SIGMOID and not job.hessian.data:
-            job.totals.weight += (
+            panel.totals.weight += (
                 weighted_sum(panel.weights, NULL, panel.count) if job.weights.data else panel.count
             )
             if job.operation != BINARY_WEIGH:
-                job.totals.loss += weighted_sum(panel.weights, panel.losses, panel.count)
+                panel.totals.loss += weighted_sum(panel.weights, panel.losses, panel.count)
         panel.first += panel.count
+    block.part[0], block.part[1] = panel.totals.loss, panel.totals.weight
+    return panel.totals.valid
 
 
 cdef inline size_t look_further(const Operand* operand, const Elements* panel) noexcept nogil:
     return <size_t> locate(operand, panel.first) + <size_t> (8 * MAX_ELEMENTS * operand.strides[0])
+
+
+cdef void start_binary_job(
+    BinaryJob* job, BinaryOperation operation, cnp.ndarray predictions
+) noexcept:
+    job.operation = operation
+    plan_walk(&job.walk, predictions, NO_AXIS, True)
+    describe(&job.predictions, predictions, &job.walk, False)
+    job.labels.data = job.weights.data = job.pos_weights.data = NULL
+    job.losses.data = job.result.data = job.hessian.data = NULL
+
+
+cdef tuple run_elements(const BinaryJob* job, Py_ssize_t size):
+    cdef double cost = sizeof(real) * BYTE_COST * (4 if job.labels.data else 2)
+    cdef Totals totals
+    totals.valid = add_up(
+        process_elements, job, limited(plan(size, cost), 1, size, MAX_ELEMENTS), &totals.loss, 2
+    )
+    return as_tuple(totals)
+
+
+cdef tuple binary_loss(
+    BinaryOperation operation, cnp.ndarray predictions, labels, targets, outputs
+):
+    cdef BinaryJob job
+    start_binary_job(&job, operation, predictions)
+    describe(&job.labels, labels, &job.walk, False)
+    describe(&job.weights, targets.weights, &job.walk, False)
+    describe(&job.pos_weights, targets.pos_weights, &job.walk, False)
+    if outputs is not None:
+        describe(&job.losses, outputs.losses, &job.walk, False)
+        describe(&job.result, outputs.gradient, &job.walk, False)
+        describe(&job.hessian, outputs.hessian, &job.walk, False)
+        job.scale = outputs.scale
+    return run_elements(&job, cnp.PyArray_SIZE(predictions))
+
+
+def sigmoid(cnp.ndarray logits, cnp.ndarray out):
+    cdef BinaryJob job
+    start_binary_job(&job, SIGMOID, logits)
+    describe(&job.result, out, &job.walk, False)
+    run_elements(&job, cnp.PyArray_SIZE(logits))
+
+
+def check_binary_targets(cnp.ndarray logits, targets, bint read_labels):
+    return binary_loss(BINARY_WEIGH, logits, targets.labels if read_labels else None, targets, None)
+
+
+def binary_logit_loss(cnp.ndarray logits, targets, outputs):
+    return binary_loss(BINARY_LOGIT_LOSS, logits, targets.labels, targets, outputs)
+
+
+def binary_probability_loss(cnp.ndarray probabilities, targets, outputs):
+    return binary_loss(BINARY_PROBABILITY_LOSS, probabilities, targets.labels, targets, outputs)

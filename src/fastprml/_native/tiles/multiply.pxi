@@ -1,5 +1,7 @@
 # A small matrix times each row of a tile that lies across the lanes.
 
+from fastprml._native.simd.vector cimport LANES, fma, load, real, splat, store, vec
+
 
 cdef inline void multiply_lines(
     const real* matrix, Py_ssize_t lines, Py_ssize_t width, Py_ssize_t terms,

@@ -1,6 +1,17 @@
-from fastprml._native.simd.exponential cimport exp_scale, scaled_exp, without_subnormals
+"""Sums of powers of errors, in float64 whatever they read."""
+
+from fastprml._native.run.pool cimport Block, add_up
+from fastprml._native.simd.exponential cimport full_exp
 from fastprml._native.simd.logarithm cimport logarithm
-from fastprml._native.simd.vector cimport square_root
+from fastprml._native.simd.sums cimport RUN, first_lanes
+from fastprml._native.simd.vector cimport (
+    LANES, absolute, fma, lane_sum, only, select, splat, square_root, vec,
+)
+
+cdef enum:
+    WIDENS = 1
+
+include "../tiles/engine.pxi"
 
 
 cdef struct Power:
@@ -26,10 +37,7 @@ cdef inline vec power(vec size, double exponent, int halves) noexcept nogil:
             result = result * size
             left -= 2
         return result
-    result = logarithm(size) * exponent
-    return select(
-        result > 709.0, splat(INF), without_subnormals(scaled_exp(result, exp_scale(1, 0)))
-    )
+    return full_exp(logarithm(size) * exponent)
 
 
 cdef inline double add_powers(Power job, int halves, bint across) noexcept nogil:
@@ -78,6 +86,33 @@ cdef inline double add_any_powers(Power job, bint across) noexcept nogil:
     return add_powers(job, halves if halves == 2 * job.exponent else -1, across)
 
 
+cdef struct PowerJob:
+    Power start  # of each block
+    Table predictions, targets, weights
+    bint scalar  # whether a sample is one number
+
+
+cdef bint powers_block(const void* address, Block* block) noexcept nogil:
+    cdef const PowerJob* whole = <const PowerJob*> address
+    cdef Power job = whole.start
+    cdef Rows* rows = own_rows(block, &whole.targets)
+    job.targets, job.predictions = rows, own_rows(block, &whole.predictions)
+    cdef bint across = not whole.scalar and goes_across(rows)
+    if whole.scalar:
+        job.targets, job.predictions = turned(rows), turned(job.predictions)
+        job.own_weights = elements(block, &whole.weights)
+    elif whole.weights.rows.data:
+        job.weights = follow(block, &whole.weights, True)
+    elif rows.count == job.predictions.count and is_packed(rows) and is_packed(job.predictions):
+        rows.width *= rows.count
+        job.predictions.width *= rows.count
+        rows.count, job.predictions.count, across = 1, 1, False
+    arrange(block, rows, across, 0)
+    arrange(block, job.predictions, across, 0)
+    block.part[0] = add_any_powers(job, True) if across else add_any_powers(job, False)
+    return True
+
+
 def power_sum(
     cnp.ndarray predictions, cnp.ndarray targets, cnp.ndarray weights, double exponent,
     double scale, bint signed_terms,
@@ -87,22 +122,15 @@ def power_sum(
     Samples run along the first axis of `targets`, which is not empty. `predictions` has its shape,
     or that of one sample, or is 0-d.
     """
-    cdef Arena arena = new_arena()
-    cdef Rows* rows = arena.describe(targets, False)
-    cdef Rows* predicted = arena.describe(predictions, False)
-    cdef Power job = Power(predicted, rows, NULL, NULL, exponent, scale, signed_terms)
-    cdef bint across = goes_across(rows)
+    cdef PowerJob job
     cdef double total
-    if weights is not None and cnp.PyArray_NDIM(targets) == 1:
-        job.own_weights = arena.table(weights, False)
-    elif weights is not None:
-        job.weights = arena.column(weights)
-    elif rows.count == job.predictions.count and is_packed(rows) and is_packed(job.predictions):
-        flatten(rows)
-        flatten(job.predictions)
-        across = False
-    arena.arrange(rows, across, 0)
-    arena.arrange(job.predictions, across, 0)
-    with nogil:
-        total = add_any_powers(job, True) if across else add_any_powers(job, False)
+    job.start, job.scalar = Power(
+        NULL, NULL, NULL, NULL, exponent, scale, signed_terms
+    ), cnp.PyArray_NDIM(targets) == 1
+    describe_rows(&job.predictions, predictions, job.scalar)
+    describe_rows(&job.targets, targets, job.scalar)
+    describe_rows(&job.weights, weights, True)
+    add_up(
+        powers_block, &job, plan_rows(&job.targets, 2 if exponent in (1, 2) else 4, 1), &total, 1
+    )
     return total

@@ -1,13 +1,14 @@
 # The weights of a panel of rows, and its share of the sums over rows. All of it is in float64.
+#
+# Needs: operands.pxi, conversion.pxi
 
 from libc.math cimport INFINITY
 
-from fastprml._native.simd.logarithm cimport log_normal, logarithm
 from fastprml._native.simd.doubles cimport (
-    DOUBLE_LANES, narrow, doubles, doubles_all, doubles_load, doubles_mask, doubles_only,
-    doubles_splat, doubles_sum,
-    widen,
+    DOUBLE_LANES, doubles, doubles_all, doubles_load, doubles_mask, doubles_only, doubles_splat,
+    doubles_sum, narrow, widen,
 )
+from fastprml._native.simd.logarithm cimport log_normal, logarithm
 from fastprml._native.simd.vector cimport (
     LANES, SMALLEST_NORMAL, all_lanes, only, prefetch, real, vec,
 )
@@ -115,3 +116,7 @@ cdef void scale_weights(
     cdef Py_ssize_t i
     for i from 0 <= i < whole_vectors(count) by DOUBLE_LANES:
         narrow(factors + i, doubles_load(weights + i) * scale)
+
+
+cdef inline tuple as_tuple(Totals totals):
+    return totals.loss, totals.weight, totals.valid

@@ -1,0 +1,21 @@
+from typing import Protocol
+
+from fastprml._arrays import Array
+
+class Kernels(Protocol):
+    def risks(
+        self, out: Array, posteriors: Array, by_decision: Array, tolerance: float
+    ) -> bool: ...
+    def choose(
+        self,
+        out: Array,
+        posteriors: Array,
+        by_decision: Array | None,
+        known_risks: Array | None,
+        tolerance: float,
+        threshold: float,
+    ) -> bool: ...
+    def tally(self, probabilities: Array, labels: Array, tolerance: float, out: Array) -> bool: ...
+    def gap_sums(
+        self, logits: Array, labels: Array, tolerance: float, beta: float
+    ) -> tuple[float, float, float] | None: ...

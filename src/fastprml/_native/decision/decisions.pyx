@@ -1,0 +1,8 @@
+"""Decisions and calibration, in the type of the build."""
+
+cdef enum:
+    WIDENS = 0
+
+include "../tiles/engine.pxi"
+include "choice.pxi"
+include "calibration.pxi"
