@@ -1,13 +1,7 @@
-"""Matplotlib pictures of fits, model selection, calibration and tables.
+"""Fitted curves, and the choice among them."""
 
-Each function draws on ``ax``, or on a new figure, and returns the Axes. Labels are shown as they
-are given: a ``$`` never starts a formula.
-"""
-
-from collections.abc import Sequence
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -15,20 +9,16 @@ from numpy.typing import ArrayLike
 
 import fastprml as fp
 from fastprml._arrays import FLOAT64, Array
-from fastprml._input.axes import as_labelled, check_rows
+from fastprml._input.axes import check_rows
 from fastprml._input.containers import clock_parts, with_clock
 from fastprml._input.labels import as_labels
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import check_choice
 from fastprml._input.tables import name_of
 from fastprml._input.times import public_times, times_of
-from fastprml.information._display import CountTable
-
-__all__ = ["fit", "matrix", "reliability", "selection"]
+from fastprml.plot._axes import axes_or_new, name_axes
 
 _CURVE_POINTS = 300
-_MOST_TICKS = 50
-_MOST_ANNOTATED = 12
 _DAYS_IN_A_YEAR = {
     "360_day": 360,
     "noleap": 365,
@@ -80,7 +70,7 @@ def fit(
     positions = _positions(x)
     grid = _span(positions)
     bounds = _band(fit, grid, band, level) if band else None
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     values = fit(grid)
     grid, positions = _drawable(grid), _drawable(positions)
     (curve,) = ax.plot(grid, values, label=f"degree {len(fit.coefficients) - 1}", zorder=3)
@@ -91,7 +81,7 @@ def fit(
         size = 4 if len(positions) < 200 else 1.5
         ax.plot(positions, as_numbers(y, "y").astype(FLOAT64), "o", color="0.25", markersize=size)
     ax.legend()
-    _name_axes(ax, name_of(x), name_of(y))
+    name_axes(ax, name_of(x), name_of(y))
     return ax
 
 
@@ -148,7 +138,7 @@ def selection(selection: fp.PolynomialSelection, *, ax: Axes | None = None) -> A
     >>> ax.get_xlabel()
     'degree'
     """
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     degrees, ridges = np.asarray(selection.degrees), np.asarray(selection.ridges)
     errors = np.array([selection.training_rms, selection.validation_rms])
     if len(degrees) == 1 < len(ridges):
@@ -165,114 +155,6 @@ def selection(selection: fp.PolynomialSelection, *, ax: Axes | None = None) -> A
     for label, rms in zip(("training", "validation"), errors, strict=True):
         ax.plot(positions[order], rms[order], "o-", label=label)
     ax.axvline(chosen, color="0.5", linestyle=":", label=f"chosen: {chosen:.3g}")
-    _name_axes(ax, name, "RMS error")
+    name_axes(ax, name, "RMS error")
     ax.legend()
     return ax
-
-
-def reliability(
-    probabilities: ArrayLike,
-    labels: ArrayLike,
-    *,
-    bins: int = 15,
-    classes: ArrayLike | None = None,
-    ax: Axes | None = None,
-) -> Axes:
-    """Draw accuracy against confidence, bin by bin. A calibrated model follows the diagonal.
-
-    The arguments are those of `calibration_error`. Larger markers hold more rows.
-
-    Examples
-    --------
-    >>> import fastprml.plot
-    >>> ax = fastprml.plot.reliability([[0.9, 0.1], [0.4, 0.6]], [0, 0])
-    >>> ax.get_legend_handles_labels()[1]
-    ['calibration error 0.350']
-    """
-    confidence, accuracy, counts = fp.reliability_curve(
-        probabilities, labels, bins=bins, classes=classes
-    )
-    error = fp.calibration_error(probabilities, labels, bins=bins, classes=classes)
-    points = confidence[counts > 0], accuracy[counts > 0]
-    ax = _axes(ax)
-    ax.plot([0, 1], [0, 1], color="0.6", linestyle=":")
-    (line,) = ax.plot(*points, label=f"calibration error {error:.3f}")
-    ax.scatter(*points, s=10 + 90 * counts[counts > 0] / counts.max(), color=line.get_color())
-    _name_axes(ax, "confidence", "accuracy")
-    ax.legend()
-    return ax
-
-
-def matrix(
-    table: ArrayLike | fp.Contingency | fp.Histogram,
-    *,
-    rows: Sequence[object] | None = None,
-    columns: Sequence[object] | None = None,
-    ax: Axes | None = None,
-) -> Axes:
-    """Draw a table as a heat map, with its values written in when it is small.
-
-    Parameters
-    ----------
-    table : 2-D array, DataFrame, Contingency or Histogram
-        Such as a `mutual_information_matrix`, a confusion matrix or a loss matrix.
-    rows, columns : sequences, optional
-        Tick labels. By default, the table's own. Past 50, only some are shown.
-
-    Examples
-    --------
-    >>> import fastprml.plot
-    >>> ax = fastprml.plot.matrix(fp.contingency(["a", "a", "b"], ["x", "y", "y"]))
-    >>> [label.get_text() for label in ax.get_yticklabels()]
-    ['a', 'b']
-    """
-    values, given = as_labelled(table, "table")
-    if values.ndim != 2 or not values.size:
-        raise ValueError(f"table has shape {values.shape}. Pass one with rows and columns.")
-    own: Any = (
-        table._captions()
-        if isinstance(table, CountTable)
-        else [
-            range(size) if labels is None else _as_text(labels)
-            for labels, size in zip(given, values.shape, strict=True)
-        ]
-    )
-    names = [list(own[0] if rows is None else rows), list(own[1] if columns is None else columns)]
-    if (lengths := tuple(map(len, names))) != values.shape:
-        raise ValueError(f"rows and columns have lengths {lengths}, for a table of {values.shape}.")
-    ax = _axes(ax)
-    image = ax.imshow(values.astype(FLOAT64), aspect="auto", cmap="viridis")
-    ax.figure.colorbar(image, ax=ax)
-    for axis, labels in zip((ax.yaxis, ax.xaxis), names, strict=True):
-        ticks = range(0, len(labels), -(-len(labels) // _MOST_TICKS))
-        axis.set_ticks(ticks, [_literal(labels[i]) for i in ticks])
-    if max(len(str(name)) for name in names[1]) > 4:
-        plt.setp(ax.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
-    if max(values.shape) <= _MOST_ANNOTATED:
-        # In this colour map the green channel rises with the lightness.
-        dark = image.to_rgba(values.astype(FLOAT64))[..., 1] < 0.65
-        for (i, j), value in np.ndenumerate(values):
-            text = f"{value:d}" if values.dtype.kind in "iu" else f"{float(value):.3g}"
-            colour = "white" if dark[i, j] and np.isfinite(value) else "black"
-            ax.text(j, i, text, ha="center", va="center", color=colour, fontsize="small")
-    return ax
-
-
-def _as_text(labels: Array) -> Array:
-    labels = public_times(labels)
-    return np.datetime_as_string(labels, "auto") if labels.dtype.kind == "M" else labels
-
-
-def _axes(ax: Axes | None) -> Axes:
-    return plt.subplots(layout="constrained")[1] if ax is None else ax
-
-
-def _literal(label: object) -> str:
-    # Escaping outlasts `parse_math=False`, which ticks lose when Matplotlib makes them anew.
-    return str(label).replace("$", r"\$")
-
-
-def _name_axes(ax: Axes, x: object, y: object) -> None:
-    for axis, name in ((ax.xaxis, x), (ax.yaxis, y)):
-        if name is not None:
-            axis.set_label_text(_literal(name))
