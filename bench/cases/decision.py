@@ -101,6 +101,81 @@ def calibration(rng, rows, columns, dtype="float64", layout="c", curve=False):
     )
 
 
+def classified(rng, rows, columns, dtype, layout):
+    """Calibrated posteriors for balanced classes, of rows whose classes are not; and the labels."""
+    labels = rng.choice(columns, rows, p=rng.dirichlet(np.full(columns, 2.0)))
+    separation = 1 + np.sqrt(np.log(columns)) / 2
+    logits = separation * rng.standard_normal((rows, columns))
+    logits[np.arange(rows), labels] += separation**2
+    return arrange(fp.softmax(logits), dtype, layout), labels
+
+
+def rare_events(rng, size):
+    forecasts, bins = rng.beta(0.5, 50, size), 10
+    labels = (rng.random(size) < forecasts).astype(np.int64)
+
+    def numpy():
+        edges = np.sort(forecasts)[np.arange(1, bins) * size // bins - 1]
+        slots = np.searchsorted(edges, forecasts)
+        counts = np.bincount(slots)
+        return tuple(np.bincount(slots, x) / counts for x in (forecasts, labels))
+
+    def sklearn():
+        from sklearn.calibration import calibration_curve
+
+        return lambda: calibration_curve(labels, forecasts, n_bins=bins, strategy="quantile")[::-1]
+
+    return Work(
+        lambda: fp.reliability_curve(forecasts, labels, bins=bins, strategy="quantile")[:2],
+        numpy,
+        (forecasts, labels),
+        {"scikit-learn": sklearn},
+    )
+
+
+def estimate_priors(rng, rows, columns, dtype="float64", layout="c"):
+    posteriors, _ = classified(rng, rows, columns, dtype, layout)
+    training = np.full(columns, 1 / columns)
+
+    def numpy():
+        """EM, with two matrix-vector products a step. It stops well short of our accuracy."""
+        priors, change = training, 1.0
+        while change > (1e-6 if posteriors.itemsize < 8 else 1e-8):
+            ratios = (priors / training).astype(posteriors.dtype)
+            shares = (1 / (posteriors @ ratios)) @ posteriors * ratios
+            shares = shares / shares.sum(dtype=float)
+            # A tiny prior that still grows moves little, but is far from its end.
+            growth = np.max(shares / (priors + 1e-300)) - 1
+            priors, change = shares, max(np.abs(shares - priors).max(), growth / 10)
+        return priors
+
+    return Work(
+        lambda: fp.estimate_priors(posteriors, training_priors=training),
+        numpy,
+        (posteriors,),
+        tolerance=1e-2,
+    )
+
+
+def reject_threshold(rng, rows, columns, dtype="float64", layout="c"):
+    posteriors, labels = classified(rng, rows, columns, dtype, layout)
+
+    def numpy():
+        predicted = posteriors.argmax(axis=1)
+        confidence = posteriors[np.arange(rows), predicted]
+        order = confidence.argsort()[::-1]
+        confidence = np.append(confidence[order], 0)
+        meets = (predicted != labels)[order].cumsum() <= 0.05 * np.arange(1, rows + 1)
+        last = np.flatnonzero(meets & (confidence[:-1] > confidence[1:]))
+        return confidence[last[-1] + 1] if len(last) else 1.0
+
+    return Work(
+        lambda: fp.choose_reject_threshold(posteriors, labels, max_error=0.05),
+        numpy,
+        (posteriors, labels),
+    )
+
+
 def temperature(rng, rows, columns, dtype="float64", layout="c"):
     rows = max(rows, 8)
     labels, index = rng.integers(columns, size=rows), np.arange(rows)
@@ -221,6 +296,9 @@ CASES = [
     ),
     Case("adjust_priors, 1M × 10", adjust_priors, MILLION_ROWS, 3),
     Case("calibration_error, 1M × 10", calibration, MILLION_ROWS, 3),
+    Case("reliability_curve by quantiles, 1M", rare_events, {"size": 10**6}),
+    Case("estimate_priors, 1M × 10", estimate_priors, MILLION_ROWS),
+    Case("choose_reject_threshold, 1M × 10", reject_threshold, MILLION_ROWS),
     Case(
         "fit_temperature, 50k × 1000, float32",
         temperature,
@@ -240,6 +318,15 @@ DRAWS = [
     ),
     Draw("calibration_error", calibration, table),
     Draw("reliability_curve", calibration, lambda rng, size: table(rng, size) | {"curve": True}),
+    Draw(
+        "reliability_curve by quantiles",
+        rare_events,
+        lambda _, size: {"size": size // 10 * 10 + 10},
+    ),
+    Draw(
+        "estimate_priors", estimate_priors, lambda rng, size: table(rng, size, widest=1000), 10**7
+    ),
+    Draw("choose_reject_threshold", reject_threshold, table),
     Draw("fit_temperature", temperature, table, 10**7),
     Draw("minkowski_loss", minkowski_loss, loss_parameters),
     Draw(

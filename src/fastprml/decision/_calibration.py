@@ -3,20 +3,22 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import NamedTuple, NoReturn
+from typing import Literal, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array, DType
-from fastprml._input.axes import as_targets, check_rows
-from fastprml._input.distributions import SUM_TOLERANCE, refuse_rows
-from fastprml._input.options import whole_number
-from fastprml._input.refusal import first_where, is_not_index, is_not_probability, refuse, subscript
+from fastprml._input.distributions import SUM_TOLERANCE
+from fastprml._input.numbers import as_numbers
+from fastprml._input.options import check_choice, whole_number
+from fastprml._input.refusal import first_where, is_not_probability, refuse, subscript
 from fastprml.decision._kernels import DECISIONS
-from fastprml.probability._kernels import working_type
-from fastprml.probability._validation import class_table
+from fastprml.decision._predictions import Predictions, read_predictions
+from fastprml.information._binning import given_edges, quantile_edges
 
+Bins = int | ArrayLike
+Strategy = Literal["uniform", "quantile"]
 GapSums = tuple[float, float, float]
 
 _MOST_BINS = 100_000
@@ -31,8 +33,8 @@ class ReliabilityCurve(NamedTuple):
         The mean confidence of the predictions in the bin; NaN if there are none.
     accuracy : ndarray
         The share of them that came true; NaN if there are none.
-    counts : ndarray of int64
-        How many there are.
+    counts : ndarray
+        How many there are, as int64; with ``sample_weight``, their weight.
 
     Examples
     --------
@@ -46,7 +48,13 @@ class ReliabilityCurve(NamedTuple):
 
 
 def reliability_curve(
-    probabilities: ArrayLike, labels: ArrayLike, *, bins: int = 15, classes: ArrayLike | None = None
+    probabilities: ArrayLike,
+    labels: ArrayLike,
+    *,
+    bins: Bins = 15,
+    strategy: Strategy = "uniform",
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
 ) -> ReliabilityCurve:
     """The mean confidence and the accuracy of the predictions in each bin of confidence.
 
@@ -57,8 +65,13 @@ def reliability_curve(
         array holds the probability of class 1 of two, and is compared with that class's frequency.
     labels : array of shape (...), or that of ``probabilities``
         Class indices, or a distribution for each row.
-    bins : int
-        Bin ``b`` holds the confidences in ``(b / bins, (b + 1) / bins]``, and the first also 0.
+    bins : int or array of edges
+        How many bins, or their edges. A bin holds its upper edge, and the first also its lower.
+    strategy : {"uniform", "quantile"}
+        Bins of equal width, or of equal weight, which rare events need. Equal confidences share a
+        bin, so there may be fewer quantile bins than ``bins``.
+    sample_weight : array of shape (...), optional
+        What each row counts for. A row of weight 0 is absent.
     classes : sequence, optional
         The class of each column, or of 0 and 1, so that ``labels`` may be of any type. A frame's
         columns serve too.
@@ -66,7 +79,7 @@ def reliability_curve(
     Returns
     -------
     ReliabilityCurve
-        ``confidence``, ``accuracy`` and ``counts``, each of shape (bins,).
+        ``confidence``, ``accuracy`` and ``counts``, with an entry for each bin.
 
     Examples
     --------
@@ -74,19 +87,27 @@ def reliability_curve(
     ReliabilityCurve(confidence=array([  nan, 0.875]), accuracy=array([nan, 0.5]),
                      counts=array([0, 2]))
     """
-    sums = _tally(probabilities, labels, bins, classes)
+    predictions = read_predictions(probabilities, "probabilities", labels, classes, sample_weight)
+    sums = _bin_sums(predictions, bins, strategy)
     means = sums[:2] / np.where(sums[2], sums[2], np.nan)
-    return ReliabilityCurve(means[0], means[1], sums[2].astype(np.int64))
+    counts = sums[2].astype(np.int64) if sample_weight is None else sums[2] / predictions.scale
+    return ReliabilityCurve(means[0], means[1], counts)
 
 
 def calibration_error(
-    probabilities: ArrayLike, labels: ArrayLike, *, bins: int = 15, classes: ArrayLike | None = None
+    probabilities: ArrayLike,
+    labels: ArrayLike,
+    *,
+    bins: Bins = 15,
+    strategy: Strategy = "uniform",
+    sample_weight: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
 ) -> float:
     """The expected calibration error: ``Σ_b (n_b / N) |accuracy_b − confidence_b|``.
 
     Parameters
     ----------
-    probabilities, labels, bins, classes
+    probabilities, labels, bins, strategy, sample_weight, classes
         As for `reliability_curve`.
 
     Returns
@@ -97,9 +118,18 @@ def calibration_error(
     --------
     >>> fp.calibration_error([[0.25, 0.75], [0.25, 0.75]], [1, 0])
     0.25
+
+    Rare events all fall in the first bin of equal width, where their errors cancel:
+
+    >>> forecasts, came_true = [0.001, 0.001, 0.019, 0.019], [1, 0, 1, 0]
+    >>> n = [19, 981, 1, 999]
+    >>> round(fp.calibration_error(forecasts, came_true, sample_weight=n), 9)
+    0.0
+    >>> round(fp.calibration_error(forecasts, came_true, sample_weight=n, strategy="quantile"), 9)
+    0.018
     """
-    sums = _tally(probabilities, labels, bins, classes)
-    confidence, hits, counts = sums.tolist()
+    predictions = read_predictions(probabilities, "probabilities", labels, classes, sample_weight)
+    confidence, hits, counts = _bin_sums(predictions, bins, strategy).tolist()
     return math.fsum(map(abs, map(operator.sub, confidence, hits))) / math.fsum(counts)
 
 
@@ -129,16 +159,15 @@ def fit_temperature(
     >>> round(float(np.exp(4 / temperature)), 9)  # the odds are now 3 to 1
     3.0
     """
-    table = class_table(logits, "logits")
-    truth, tolerance = _labels(labels, logits, table, "logits", classes)
-    own_type = _working_type(table, truth)
+    predictions = read_predictions(logits, "logits", labels, classes)
+    table, truth, own_type = predictions.table, predictions.truth, predictions.working_type
 
     def gap_sums(beta: float, dtype: DType = own_type) -> GapSums:
         if dtype is not FLOAT64 and not 1e-9 < beta < 1e9:
             dtype = FLOAT64
         if (sums := DECISIONS[dtype].gap_sums(table, truth, SUM_TOLERANCE, beta)) is None:
             if dtype is FLOAT64:
-                _explain_logits(table, truth, tolerance)
+                _explain_logits(predictions)
             return gap_sums(beta, FLOAT64)
         label_gap, gap, curvature = sums
         # Near the root, the rounding of the gaps reaches T multiplied by gap / curvature.
@@ -194,78 +223,54 @@ def _inverse_temperature(gap_sums: Callable[[float], GapSums], last_step: float)
                 raise ValueError("The temperature of logits is beyond float64. Rescale them.")
 
 
-def _labels(
-    labels: ArrayLike, given: ArrayLike, table: Array, name: str, classes: ArrayLike | None
-) -> tuple[Array, float]:
-    """The labels, and the tolerance of their rows' sums: 0 where they have no rows."""
-    check_rows((name, "labels"), given, labels)
-    truth = as_targets(labels, given, name, table.shape, max(table.ndim - 1, 1), classes)
-    if not table.size:
-        raise ValueError(f"{name} has shape {table.shape}. Pass at least one sample.")
-    if table.ndim > 1 and table.shape[-1] == 1:
-        raise ValueError(f"{name} has shape {table.shape}. For two classes, drop the last axis.")
-    if truth.shape == table.shape:
-        return truth, SUM_TOLERANCE if table.ndim > 1 else 0.0
-    if truth.shape != table.shape[:-1] or table.ndim == 1:
+def _bin_sums(predictions: Predictions, bins: Bins, strategy: Strategy) -> Array:
+    """The sums of confidence, of hits and of weight in each bin."""
+    check_choice(strategy, "strategy", ("uniform", "quantile"))
+    if not isinstance(bins, int | str) and np.iterable(bins):
+        return _between_edges(predictions, bins, strategy)
+    bins = _checked_count(whole_number(bins, "bins", 1))
+    if strategy == "uniform":
+        return predictions.tally(bins)
+    outcomes = predictions.outcomes()
+    edges = quantile_edges(outcomes.table, outcomes.weights, bins, 0, 1, predictions.name)
+    return outcomes.tally(np.nextafter(edges[1:-1], -1))  # those are the bins' lowest values
+
+
+def _between_edges(predictions: Predictions, bins: Bins, strategy: Strategy) -> Array:
+    if strategy != "uniform":
         raise ValueError(
-            f"labels has shape {truth.shape} and {name} has shape {table.shape}. Pass a class "
-            "index, or a distribution over the classes, for each sample."
+            f"bins holds edges, so strategy={strategy!r} has none to choose. Drop one."
         )
-    return truth, 0.0
+    edges = given_edges(as_numbers(bins, "bins"), "bins")
+    refuse(edges, "bins", is_not_probability, "Pass edges from 0 to 1.")
+    _checked_count(len(edges) - 1)
+    # A bin beyond each end catches what the edges miss. Above 1 there is only rounding.
+    top = edges[-1] if edges[-1] < 1 else np.inf
+    sums = predictions.tally(np.r_[np.nextafter(edges[0], -1), edges[1:-1], top])
+    if sums[2, 0] or sums[2, -1]:
+        confidences = predictions.outcomes().table
+        raise ValueError(
+            f"bins runs from {edges[0]} to {edges[-1]}, but the confidences run from "
+            f"{float(confidences.min())} to {float(confidences.max())}. Pass edges that cover them."
+        )
+    return sums[:, 1:-1]
 
 
-def _working_type(table: Array, truth: Array) -> DType:
-    # Rounding float64 labels could make a whole number of a fraction.
-    if truth.dtype.kind == "f" and truth.itemsize > 4:
-        return FLOAT64
-    return working_type(table if table.ndim > 1 else table[:1])
-
-
-def _tally(
-    probabilities: ArrayLike, labels: ArrayLike, bins: int, classes: ArrayLike | None
-) -> Array:
-    """The sums of confidence, of hits and of ones in each bin."""
-    table = class_table(probabilities, "probabilities")
-    truth, label_tolerance = _labels(labels, probabilities, table, "probabilities", classes)
-    bins = whole_number(bins, "bins", 1)
+def _checked_count(bins: int) -> int:
     if bins > _MOST_BINS:
         raise ValueError(f"bins is {bins:,}, over the limit of {_MOST_BINS:,}. Use fewer bins.")
-    sums = np.empty((3, bins))
-    if not DECISIONS[_working_type(table, truth)].tally(table, truth, SUM_TOLERANCE, sums):
-        if table.ndim == 1:
-            advice = (
-                "A 1-D array holds probabilities of class 1. For log-odds, apply sigmoid first."
-            )
-            refuse(table, "probabilities", is_not_probability, advice)
-        else:
-            refuse_rows(table, "probabilities")
-        _explain_labels(table, truth, label_tolerance)
-    return sums
+    return bins
 
 
-def _explain_labels(table: Array, truth: Array, tolerance: float) -> None:
-    classes = table.shape[-1]
-    if tolerance:
-        refuse_rows(truth, "labels")
-    elif table.ndim == 1:
-        refuse(truth, "labels", is_not_probability, "With two classes, labels lie in [0, 1].")
-    else:
-        refuse(
-            truth,
-            "labels",
-            lambda label: is_not_index(label, classes),
-            f"Class indices are whole numbers in [0, {classes}). Leave out rows that have none.",
-        )
-
-
-def _explain_logits(table: Array, truth: Array, tolerance: float) -> NoReturn:
-    _explain_labels(table, truth, tolerance)
+def _explain_logits(predictions: Predictions) -> NoReturn:
+    predictions.refuse_labels()
+    table, truth = predictions.table, predictions.truth
     if table.ndim == 1:
         refuse(table, "logits", np.isnan, "Leave out the samples with missing values.")
         impossible = (table == np.inf) & (truth < 1) | (table == -np.inf) & (truth > 0)
     else:
         refuse(table, "logits", lambda z: ~(z < np.inf), "Pass finite logits, or -inf for 0.")
-        if tolerance:
+        if truth.ndim == table.ndim:
             impossible = ((table == -np.inf) & (truth > 0)).any(axis=-1)
         else:
             chosen = np.take_along_axis(table, truth.astype(np.intp)[..., None], axis=-1)

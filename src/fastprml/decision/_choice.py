@@ -108,6 +108,8 @@ def _threshold(value: float, table: Array) -> float:
     threshold = real_number(value, "reject_threshold")
     if not 0 <= threshold <= 1:
         raise ValueError(f"reject_threshold is {threshold}. Pass a probability, from 0 to 1.")
+    if threshold == 1:
+        return math.inf  # which also rejects a probability that was rounded to above 1
     # In the table's own type, so that a probability written the same way is equal to it.
     return float(table.dtype.type(threshold)) if table.dtype.kind in "fV" else threshold
 

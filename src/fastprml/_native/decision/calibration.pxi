@@ -1,4 +1,4 @@
-# The sums behind reliability curves and temperature scaling.
+# The sums behind reliability curves, reject thresholds and temperature scaling.
 #
 # Needs: tiles/operands.pxi, tiles/blocks.pxi, tiles/rows.pxi, tiles/reductions.pxi,
 #   tiles/validation.pxi
@@ -6,12 +6,12 @@
 cimport numpy as cnp
 from libc.string cimport memset
 
-from fastprml._native.run.pool cimport Block, Plan, add_up, scratch
+from fastprml._native.run.pool cimport Block, Plan, add_up, launch, scratch
 from fastprml._native.simd.exponential cimport ExpScale, exp_scale, scaled_exp
 from fastprml._native.simd.sums cimport RUN, Total, add_run, first_lanes, no_total
 from fastprml._native.simd.vector cimport (
-    INF, LANES, SINGLE, all_lanes, floor, fma, lane_max, mask, maximum, only, real, select, splat,
-    store, vec,
+    INF, LANES, SINGLE, all_lanes, floor, fma, lane_max, mask, maximum, minimum, only, real, select,
+    splat, store, store_first, vec,
 )
 
 cdef enum:
@@ -28,8 +28,15 @@ cdef struct Scored:  # predictions and their labels
     Table predictions, labels
     bint binary  # each element is for class 1 of two
     double tolerance, label_tolerance
+    const double* weights  # or NULL
+    const double* cuts  # between bins, or NULL
     Py_ssize_t bins
+    real* out
     double beta
+
+
+cdef inline double* doubles_or_null(cnp.ndarray array) noexcept:
+    return <double*> (NULL if array is None else cnp.PyArray_DATA(array))
 
 
 cdef void describe_scored(
@@ -52,84 +59,176 @@ cdef inline mask is_class(vec label, Py_ssize_t classes) noexcept nogil:
     return (label >= 0.0) & (label < <real> classes) & (label == floor(label))
 
 
-cdef inline bint tally_rows(
-    Rows* rows, real tolerance, Labels labels, const double* edges, Py_ssize_t bins,
-    double* tables, bint across,
+cdef struct Outcomes:
+    vec confidence  # -1 where the prediction or the label is invalid
+    vec hit
+
+
+cdef inline Outcomes outcomes_of(
+    Rows* rows, Py_ssize_t first, real tolerance, Labels labels, bint across
 ) noexcept nogil:
-    cdef Py_ssize_t k, lane, slot, first = 0
-    cdef real[LANES] confidences, hits
-    cdef vec confidence, predicted, label, hit
-    cdef double* cell
+    cdef Tile tile = fetch(rows, first, across)
+    cdef vec confidence, predicted, label, hit = splat(0)
+    cdef Py_ssize_t k
     cdef mask valid
     cdef RowCheck found
-    cdef Tile tile
+    if across and not tolerance:  # the probability of class 1 of two
+        confidence = entry(tile, 0, True)
+        hit = fetch_scalars(labels.rows, first, True)
+        valid = (confidence >= 0.0) & (confidence <= 1.0) & (hit >= 0.0) & (hit <= 1.0)
+        return Outcomes(select(valid, confidence, splat(-1)), hit)
+    found = validate_rows(tile, rows.vectors, tolerance, across)
+    valid = found.valid
+    if not across and not all_lanes(valid):
+        return Outcomes(splat(-1), hit)
+    predicted = most_probable(tile, rows.vectors, found, across)
+    if labels.tolerance:
+        tile = fetch(labels.rows, first, across)
+        valid = valid & validate_rows(tile, rows.vectors, labels.tolerance, across).valid
+        for k in range(rows.vectors):
+            hit = select(column_numbers(k, across) == predicted, entry(tile, k, across), hit)
+        hit = row_sum(hit, across)
+    else:
+        label = fetch_scalars(labels.rows, first, across)
+        valid = valid & is_class(label, rows.width)
+        hit = select(label == predicted, splat(1), splat(0))
+    return Outcomes(row_min(select(valid, found.largest, splat(-1)), across), hit)
+
+
+cdef bint score_rows(
+    Block* block, const Scored* job, real* confidences, real* hits, real most
+) noexcept nogil:
+    """Fill in a block's outcomes. False if a row is invalid, unless its weight is 0."""
+    cdef Rows* rows = follow(
+        block, &job.predictions, True
+    ) if job.binary else lead(block, &job.predictions, 0)
+    cdef Labels labels = labels_of(block, job, rows.across)
+    cdef real tolerance = 0 if job.binary else job.tolerance
+    cdef Py_ssize_t i, count, first = 0
+    cdef Outcomes found
     while first < rows.count:
-        tile = fetch(rows, first, across)
-        if across and not tolerance:  # the probability of class 1 of two
-            confidence = entry(tile, 0, True)
-            hit = fetch_scalars(labels.rows, first, True)
-            valid = (confidence >= 0.0) & (confidence <= 1.0) & (hit >= 0.0) & (hit <= 1.0)
+        if rows.across:
+            found = outcomes_of(rows, first, tolerance, labels, True)
         else:
-            found = validate_rows(tile, rows.vectors, tolerance, across)
-            valid = found.valid
-            confidence = found.largest
-            predicted = most_probable(tile, rows.vectors, found, across)
-            if labels.tolerance:
-                tile = fetch(labels.rows, first, across)
-                valid = valid & validate_rows(tile, rows.vectors, labels.tolerance, across).valid
-                hit = splat(0)
-                for k in range(rows.vectors):
-                    label = entry(tile, k, across)
-                    hit = select(column_numbers(k, across) == predicted, label, hit)
-                hit = row_sum(hit, across)
-            else:
-                label = fetch_scalars(labels.rows, first, across)
-                valid = valid & is_class(label, rows.width)
-                hit = select(label == predicted, splat(1), splat(0))
-        if not all_lanes(valid):
-            return False
-        store(confidences, confidence)
-        store(hits, hit)
-        for lane in range(rows_in_tile(rows, first)):
-            # The product is at most one bin off what the edges say.
-            slot = min(<Py_ssize_t> (<double> confidences[lane] * bins), bins - 1)
-            slot += (confidences[lane] > edges[slot + 1]) - (confidences[lane] <= edges[slot])
-            cell = tables + (slot * TABLES + (lane & (TABLES - 1))) * 3
-            cell[0] += confidences[lane]
-            cell[1] += hits[lane]
-            cell[2] += 1
+            found = outcomes_of(rows, first, tolerance, labels, False)
+        count = rows_in_tile(rows, first)
+        if count == LANES:
+            store(confidences + first, minimum(found.confidence, splat(most)))
+            store(hits + first, minimum(found.hit, splat(most)))
+        else:
+            store_first(confidences + first, count, minimum(found.confidence, splat(most)))
+            store_first(hits + first, count, minimum(found.hit, splat(most)))
+        if not all_lanes(found.confidence >= 0.0):
+            for i in range(first, first + count):
+                if confidences[i] < 0:
+                    if not job.weights or job.weights[block.start + i]:
+                        return False
+                    confidences[i] = hits[i] = 0
         first += rows.batch
     return True
 
 
-cdef bint tally_block(const void* address, Block* block) noexcept nogil:
+cdef bint outcomes_block(const void* address, Block* block) noexcept nogil:
     cdef const Scored* job = <const Scored*> address
-    cdef Rows* rows = follow(
-        block, &job.predictions, True
-    ) if job.binary else lead(block, &job.predictions, 0)
-    cdef Labels truth = labels_of(block, job, rows.across)
-    cdef Py_ssize_t slot, k, bins = job.bins, size = bins * TABLES * 3 * sizeof(double)
-    cdef double* edges = <double*> scratch(block, (bins + 1) * sizeof(double))
-    cdef double* tables = <double*> memset(scratch(block, size), 0, size)
-    cdef real tolerance = 0 if job.binary else job.tolerance
-    cdef bint valid
-    for slot in range(1, bins):
-        edges[slot] = <double> slot / bins
-    edges[0], edges[bins] = -INF, INF
-    if rows.across:
-        valid = tally_rows(rows, tolerance, truth, edges, bins, tables, True)
-    else:
-        valid = tally_rows(rows, tolerance, truth, edges, bins, tables, False)
-    for slot in range(bins):
-        for k in range(TABLES * 3):
-            block.part[k % 3 * bins + slot] += tables[slot * TABLES * 3 + k]
-    return valid
+    cdef real* out = job.out + block.start
+    return score_rows(block, job, out, out + job.predictions.count, 1)
 
 
-def tally(cnp.ndarray probabilities, cnp.ndarray labels, double tolerance, cnp.ndarray out):
-    """Fill the rows of `out` with each bin's sum of confidence, of hits and of ones, if it can."""
+def outcomes(
+    cnp.ndarray probabilities, cnp.ndarray labels, cnp.ndarray weights, double tolerance,
+    cnp.ndarray out,
+):
+    """Fill the two rows of `out` with each confidence and hit, up to 1. False for bad input."""
     cdef Scored job
     describe_scored(&job, probabilities, labels, tolerance)
+    job.weights, job.out = doubles_or_null(weights), <real*> cnp.PyArray_DATA(out)
+    return launch(
+        outcomes_block, &job, plan_rows(&job.predictions, 1.5 + 8.0 / job.predictions.width, 1)
+    )
+
+
+cdef const double* even_edges(Block* block, Py_ssize_t bins) noexcept nogil:
+    cdef double* edges = <double*> scratch(block, (bins + 1) * sizeof(double))
+    cdef Py_ssize_t i
+    for i in range(1, bins):
+        edges[i] = <double> i / bins
+    edges[0], edges[bins] = -INF, INF
+    return edges
+
+
+cdef void find_slots(
+    const real* confidences, Py_ssize_t count, Py_ssize_t bins, const double* cuts, int* slots
+) noexcept nogil:
+    # Bisection, a step at a time for every row: no step branches, or waits for the one before.
+    cdef Py_ssize_t i
+    cdef int half, left = bins
+    memset(slots, 0, count * sizeof(int))
+    while left > 1:
+        half = left >> 1
+        for i in range(count):
+            slots[i] += half & -<int> (confidences[i] > cuts[slots[i] + half - 1])
+        left -= half
+
+
+cdef inline void add_to_bins(
+    const real* confidences, const real* hits, const double* weights, Py_ssize_t count,
+    const int* slots, const double* edges, Py_ssize_t bins, double* tables,
+) noexcept nogil:
+    # By the `slots` if they are known, and else by even `edges`.
+    cdef Py_ssize_t i, slot
+    cdef double confidence, hit, weight
+    cdef double* cell
+    for i in range(count):
+        confidence, hit, weight = confidences[i], hits[i], weights[i] if weights else 1
+        if slots:
+            slot = slots[i]
+        else:  # the product is at most one bin off what the edges say
+            slot = min(<Py_ssize_t> (confidence * bins), bins - 1)
+            slot += (confidence > edges[slot + 1]) - (confidence <= edges[slot])
+        cell = tables + (slot * TABLES + (i & (TABLES - 1))) * 3
+        cell[0] += weight * confidence
+        cell[1] += weight * hit
+        cell[2] += weight
+
+
+cdef bint tally_block(const void* address, Block* block) noexcept nogil:
+    cdef const Scored* job = <const Scored*> address
+    cdef Py_ssize_t i, k, count = block.stop - block.start, bins = job.bins
+    cdef Py_ssize_t size = bins * TABLES * 3 * sizeof(double)
+    cdef real* confidences = <real*> scratch(block, 2 * count * sizeof(real))
+    cdef real* hits = confidences + count
+    cdef double* tables = <double*> memset(scratch(block, size), 0, size)
+    cdef const double* weights = job.weights
+    cdef int* slots
+    if not score_rows(block, job, confidences, hits, INF):
+        return False
+    if weights:
+        weights += block.start
+    if job.cuts:
+        slots = <int*> scratch(block, count * sizeof(int))
+        find_slots(confidences, count, bins, job.cuts, slots)
+        add_to_bins(confidences, hits, weights, count, slots, NULL, bins, tables)
+    elif weights:
+        add_to_bins(confidences, hits, weights, count, NULL, even_edges(block, bins), bins, tables)
+    else:
+        add_to_bins(confidences, hits, NULL, count, NULL, even_edges(block, bins), bins, tables)
+    for i in range(bins):
+        for k in range(TABLES * 3):
+            block.part[k % 3 * bins + i] += tables[i * TABLES * 3 + k]
+    return True
+
+
+def tally(
+    cnp.ndarray probabilities, cnp.ndarray labels, cnp.ndarray weights, double tolerance,
+    cnp.ndarray cuts, cnp.ndarray out,
+):
+    """Fill the rows of `out` with each bin's sum of confidence, of hits and of weight, if it can.
+
+    The bins are of equal width, or else each but the last ends at one of the `cuts`.
+    """
+    cdef Scored job
+    describe_scored(&job, probabilities, labels, tolerance)
+    job.weights, job.cuts = doubles_or_null(weights), doubles_or_null(cuts)
     job.bins = cnp.PyArray_DIM(out, 1)
     # Each block has its own bins, which must stay small beside its rows.
     cdef Py_ssize_t width = job.predictions.width, least = 1 + 128 * job.bins // (width + 8)

@@ -15,7 +15,32 @@ class Kernels(Protocol):
         tolerance: float,
         threshold: float,
     ) -> bool: ...
-    def tally(self, probabilities: Array, labels: Array, tolerance: float, out: Array) -> bool: ...
+    def outcomes(
+        self,
+        probabilities: Array,
+        labels: Array,
+        weights: Array | None,
+        tolerance: float,
+        out: Array,
+    ) -> bool: ...
+    def tally(
+        self,
+        probabilities: Array,
+        labels: Array,
+        weights: Array | None,
+        tolerance: float,
+        cuts: Array | None,
+        out: Array,
+    ) -> bool: ...
+    def share_sums(
+        self,
+        posteriors: Array,
+        weights: Array | None,
+        tolerance: float,
+        ratios: Array,
+        direction: Array | None,
+        out: Array,
+    ) -> bool: ...
     def gap_sums(
         self, logits: Array, labels: Array, tolerance: float, beta: float
     ) -> tuple[float, float, float] | None: ...

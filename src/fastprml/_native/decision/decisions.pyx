@@ -6,3 +6,4 @@ cdef enum:
 include "../tiles/engine.pxi"
 include "choice.pxi"
 include "calibration.pxi"
+include "priors.pxi"
