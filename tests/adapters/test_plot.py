@@ -88,3 +88,37 @@ def test_a_large_matrix_thins_its_ticks_and_bad_shapes_are_refused():
         plot.matrix([1, 2])
     with pytest.raises(ValueError, match="lengths"):
         plot.matrix(np.eye(2), rows="abc")
+
+
+def test_reliability_of_rare_events_fills_the_picture():
+    forecasts, came_true, days = [0.001, 0.001, 0.019, 0.019], [1, 0, 1, 0], [19, 981, 1, 999]
+    ax = plot.reliability(forecasts, came_true, strategy="quantile", sample_weight=days)
+    np.testing.assert_allclose(ax.lines[1].get_xydata(), [[0.001, 0.019], [0.019, 0.001]])
+    assert ax.get_xlim()[1] < 0.03
+    assert ax.get_legend_handles_labels()[1] == ["calibration error 0.018"]
+
+
+def test_rejection_has_a_point_for_each_threshold_of_decide(rng):
+    p = rng.integers(11, size=200) / 10
+    table, labels, classes = np.c_[p, 1 - p], rng.integers(2, size=200), np.array(["yes", "no"])
+    wanted = []
+    for threshold in np.r_[0, np.unique(table.max(axis=1))[:-1]]:
+        decisions = fp.decide(table, reject_threshold=threshold)
+        wanted.append([np.mean(decisions == 2), np.mean((decisions != labels)[decisions < 2])])
+    ax = plot.rejection(table, classes[labels], classes=classes)
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), wanted)
+    assert ax.get_legend() is None
+
+
+@pytest.mark.parametrize("name", ["reliability", "rejection"])
+def test_labels_of_curves_stay_text(name):
+    ax, labels = None, [AWKWARD, "_baseline"]
+    for label in labels:
+        ax = getattr(plot, name)([[0.9, 0.1], [0.4, 0.6]], [0, 0], label=label, ax=ax)
+    shown = [text.get_text().replace(r"\$", "$") for text in ax.get_legend().get_texts()]
+    assert [text.strip().split(":")[0] for text in shown] == labels
+
+
+def test_a_matrix_labels_its_colour_bar():
+    bar = plot.matrix(np.eye(2), label=AWKWARD).figure.axes[1]
+    assert bar.get_ylabel().replace(r"\$", "$") == AWKWARD

@@ -13,6 +13,11 @@ def literal(label: object) -> str:
     return str(label).replace("$", r"\$")
 
 
+def legend_entry(label: object) -> str:
+    text = literal(label)
+    return f" {text}" if text.startswith("_") else text  # which a legend would leave out
+
+
 def name_axes(ax: Axes, x: object, y: object) -> None:
     for axis, name in ((ax.xaxis, x), (ax.yaxis, y)):
         if name is not None:

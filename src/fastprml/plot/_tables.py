@@ -24,6 +24,7 @@ def matrix(
     *,
     rows: Sequence[object] | None = None,
     columns: Sequence[object] | None = None,
+    label: object = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a table as a heat map, with its values written in when it is small.
@@ -34,6 +35,8 @@ def matrix(
         Such as a `mutual_information_matrix`, a confusion matrix or a loss matrix.
     rows, columns : sequences, optional
         Tick labels. By default, the table's own. Past 50, only some are shown.
+    label : str, optional
+        What the values are, shown beside the colour bar.
 
     Examples
     --------
@@ -58,7 +61,7 @@ def matrix(
         raise ValueError(f"rows and columns have lengths {lengths}, for a table of {values.shape}.")
     ax = axes_or_new(ax)
     image = ax.imshow(values.astype(FLOAT64), aspect="auto", cmap="viridis")
-    ax.figure.colorbar(image, ax=ax)
+    ax.figure.colorbar(image, ax=ax, label="" if label is None else literal(label))
     for axis, labels in zip((ax.yaxis, ax.xaxis), names, strict=True):
         ticks = range(0, len(labels), -(-len(labels) // _MOST_TICKS))
         axis.set_ticks(ticks, [literal(labels[i]) for i in ticks])
