@@ -1,53 +1,38 @@
 """Fits to streams, from summaries of a fixed size that merge in any order."""
 
 import math
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array
+from fastprml._arrays import FLOAT64
 from fastprml._input.integers import EXACT_INTEGERS
 from fastprml._input.options import NanPolicy, omits_missing
 from fastprml.polynomial._abscissa import PLAIN, Abscissa
-from fastprml.polynomial._centring import solve_centred, too_far
 from fastprml.polynomial._fit import PolynomialFit
 from fastprml.polynomial._pickling import Picklable
 from fastprml.polynomial._records import (
     BUILDS,
     COUNT,
-    HIGHEST,
-    INACCURATE,
-    MINUS_LIGHTEST,
-    MINUS_LOWEST,
     OUT_OF_RANGE,
-    RANK,
     RELATIVE,
     SOLVED,
-    SPREAD,
     TOO_FEW,
     Options,
     Summary,
     basis_of,
-    whitener_of,
+    terms_of,
 )
 from fastprml.polynomial._samples import (
     ONE_SERIES,
     check_degree,
-    check_one_series,
     check_ridge,
-    check_values,
     raised,
     read_samples,
 )
-from fastprml.polynomial._solver import evaluate, failure, solve
-
-if TYPE_CHECKING:
-    from fastprml._native.polynomial.least_squares import Solver
-
-# A merge perturbs the sums by about 1e-16 times the condition that it reports, and these errors add
-# in quadrature. This limit on their total keeps 8 digits.
-_CONDITION_LIMIT = 1e8
+from fastprml.polynomial._solvers import Problem, merging
+from fastprml.polynomial._solvers.kernel import failure
 
 
 class PolynomialAccumulator(Picklable):
@@ -102,33 +87,12 @@ class PolynomialAccumulator(Picklable):
         """
         omit = omits_missing(nan_policy)
         x, y, weights, weighting, layout, origin = read_samples(x, y, sample_weight, None)
-        column, degree = check_one_series(x, y, weights, weighting), self._degree
-
-        def attempt(places: Array, abscissa: Abscissa) -> "tuple[Solver, int]":
-            nonlocal degree
-            task, degree = (places, y, column, weighting, omit), self._degree
-            solver, reason = solve(*task, _options(degree, abscissa), OUT_OF_RANGE)
-            if reason == TOO_FEW and solver.design[COUNT, 0]:
-                degree = int(solver.design[RANK, 0]) - 1
-                return solve(*task, _options(degree, abscissa), OUT_OF_RANGE)
-            return solver, reason
-
-        solver, reason, abscissa = solve_centred(
-            x,
-            ONE_SERIES,
-            attempt,
-            lambda: check_values(x, y, weights, weighting, omit),
-            self._degree + 1,
-        )
-        if reason and not check_values(x, y, weights, weighting, omit).any():
-            return self
-        if reason:
-            raise failure(reason, solver.design[:, 0], _options(degree, abscissa))
-        self._take(
-            (degree + 1, solver.design, raised(solver.solution, degree + 1, origin, layout)),
-            abscissa,
-        )
-        self._count += int(solver.design.item(COUNT))
+        problem = Problem(x, y, weights, weighting, omit, Options(self._degree), layout)
+        if records := merging.summarize(problem):
+            design, solution, abscissa = records
+            terms = terms_of(design)
+            self._take((terms, design, raised(solution, terms, origin, layout)), abscissa)
+            self._count += int(design.item(COUNT))
         return self
 
     def __add__(self, other: "PolynomialAccumulator") -> "PolynomialAccumulator":
@@ -173,27 +137,13 @@ class PolynomialAccumulator(Picklable):
                 f"degree is {degree}, but the accumulator was made for degree {self._degree}. "
                 "Pass a lower one."
             )
-        options = _options(
-            degree, self._abscissa, intercept, check_ridge(ridge), penalize_intercept
-        )
+        options = Options(degree, intercept, check_ridge(ridge), penalize_intercept)
+        options = options.over(self._abscissa)
         if not self._summary:
             raise failure(TOO_FEW, np.zeros(1), options)
-        (_, design, solution), reason, condition = BUILDS[FLOAT64].merge(
-            (self._summary,), options, False
+        design, solution, _ = merging.fit_curve(
+            self._summary, options, self._condition, self._rounded
         )
-        condition = math.hypot(self._condition, 0 if reason else condition)
-        if self._rounded and not reason and _feels_rounding(design, solution, options):
-            raise too_far("A chunk holds an x")
-        if not reason:
-            condition *= max(_reach(self._summary, design, solution, options), 1)
-        if reason == INACCURATE or not condition <= _CONDITION_LIMIT:
-            raise ValueError(
-                f"One pass cannot give 8 digits at degree {degree}: these x and weights are too "
-                "ill-conditioned for it. Lower the degree, centre and scale x, or call "
-                "fit_polynomial on all the rows."
-            )
-        if reason:
-            raise failure(reason, design[:, 0], options)
         return PolynomialFit(design, solution, options, RELATIVE, self._abscissa, ONE_SERIES)
 
     def _take(self, part: Summary, abscissa: Abscissa) -> None:
@@ -201,10 +151,10 @@ class PolynomialAccumulator(Picklable):
             self._summary, self._abscissa = part, abscissa
             return
         if abscissa != self._abscissa:
-            part = _moved(part, abscissa, self._abscissa)
+            part = merging.moved(part, abscissa, self._abscissa)
             nodes = basis_of(part[1], part[0])[0].tolist()
             self._rounded |= any(abs(node) >= EXACT_INTEGERS or node % 1 for node in nodes)
-        options = _options(self._degree, self._abscissa)
+        options = Options(self._degree).over(self._abscissa)
         merged, reason, condition = BUILDS[FLOAT64].merge((self._summary, part), options, True)
         if reason in (SOLVED, OUT_OF_RANGE):  # powers of x matter only to `fit`
             self._summary = merged
@@ -214,46 +164,3 @@ class PolynomialAccumulator(Picklable):
 
     def __repr__(self) -> str:
         return f"PolynomialAccumulator(degree={self._degree}, n_observations={self.n_observations})"
-
-
-def _options(
-    degree: int,
-    abscissa: Abscissa,
-    intercept: bool = True,
-    ridge: float = 0.0,
-    penalize_intercept: bool = False,
-) -> Options:
-    return degree, intercept, ridge, penalize_intercept, -abscissa.origin, abscissa.unit
-
-
-def _reach(summary: Summary, design: Array, solution: Array, options: Options) -> float:
-    """How far an error at a light or a lone row can exceed the average."""
-    places = np.linspace(-design.item(MINUS_LOWEST), design.item(HIGHEST), 12)
-    terms, pooled = summary[:2]
-    spread_of_mean = whitener_of(pooled, terms, False).item(0) * basis_of(pooled, terms).item(terms)
-    at_lightest = -basis_of(pooled, terms).item(terms) / pooled.item(MINUS_LIGHTEST) or 1
-    spread = min(float(evaluate(SPREAD, options, design, solution, places).max()), at_lightest)
-    return spread / float(spread_of_mean)
-
-
-def _feels_rounding(design: Array, solution: Array, options: Options) -> bool:
-    """Whether the fit resolves a detail so fine that rounding x would cost it some of 8 digits.
-
-    A merge can put nodes where there are no data, so their gaps do not show this. Leverage does.
-    """
-    ends = [-design.item(MINUS_LOWEST), design.item(HIGHEST)]
-    points = np.outer([1, 1 - 1e-7, 1 + 1e-7], np.append(basis_of(design, options[0] + 1)[0], ends))
-    spreads = evaluate(SPREAD, options, design, solution, points.ravel()).reshape(3, -1)
-    # Without an intercept the spread vanishes at the zero of x, which is no detail of the data.
-    return bool(((spreads[1:] > 2 * spreads[0]) & (points[0] != options[4])).any())
-
-
-def _moved(summary: Summary, source: Abscissa, target: Abscissa) -> Summary:
-    """A summary over times with one origin and resolution, as one over another's."""
-    target.check_clock(source.clock)
-    terms, design = summary[0], summary[1].copy()
-    nodes, scales = basis_of(design, terms)
-    places = target.adopt(np.append(nodes, [-design[MINUS_LOWEST, 0], design[HIGHEST, 0]]), source)
-    nodes[:], design[MINUS_LOWEST], design[HIGHEST] = places[:-2], -places[-2], places[-1]
-    scales[1:] *= source.week / target.week
-    return terms, design, summary[2]

@@ -8,16 +8,18 @@ import numpy as np
 from fastprml._arrays import Array
 from fastprml._input.integers import EXACT_INTEGERS
 from fastprml._input.refusal import describe
-from fastprml.polynomial._abscissa import Abscissa, abscissa_of, ticks_of
+from fastprml.polynomial._abscissa import PLAIN, Abscissa, abscissa_of, ticks_of
 from fastprml.polynomial._records import (
     COUNT,
     DESIGN_SCALARS,
     HIGHEST,
     MINUS_LOWEST,
     ROUNDOFF,
+    Options,
     terms_of,
 )
 from fastprml.polynomial._samples import Layout
+from fastprml.polynomial._solvers import Problem
 
 if TYPE_CHECKING:
     from fastprml._native.polynomial.least_squares import Solver
@@ -28,28 +30,25 @@ _TOLERANCE = 4e-12
 
 
 def solve_centred(
-    x: Array,
-    layout: Layout,
-    attempt: Callable[[Array, Abscissa], tuple["Solver", int]],
-    find_present: Callable[[], Array],
-    wanted_terms: int,
+    problem: Problem, attempt: Callable[[Array, Options], tuple["Solver", int]]
 ) -> tuple["Solver", int, Abscissa]:
-    """Run ``attempt`` about an origin from a sample of x, and again if that origin was a poor one.
-
-    ``find_present`` says which entries of y are fitted. It is slow, and seldom needed.
-    """
+    """Run ``attempt`` about an origin from a sample of x, and again if it was a poor one."""
+    x, layout, options = problem.x, problem.layout, problem.options
+    if x.dtype.kind == "f":
+        return *attempt(x, options), PLAIN
+    wanted_terms = options.degree + 1
     abscissa = abscissa_of(x)
-    solver, report = attempt(abscissa.for_kernels(x), abscissa)
-    if x.dtype.itemsize < 8 or x.dtype.kind == "f":
+    solver, report = attempt(abscissa.for_kernels(x), options.over(abscissa))
+    if x.dtype.itemsize < 8:
         return solver, report, abscissa
     if not report and not (
         _is_far(solver.design) and _doubtful(solver, abscissa, wanted_terms).any()
     ):
         return solver, report, abscissa
-    present = find_present()
+    present = problem.present()
     aligned = np.broadcast_to(layout.align(x, "x", present.shape[layout.axis]), present.shape)
     abscissa = abscissa_of(aligned[present], every_row=True)
-    solver, report = attempt(abscissa.for_kernels(x), abscissa)
+    solver, report = attempt(abscissa.for_kernels(x), options.over(abscissa))
     doubtful = _doubtful(solver, abscissa, wanted_terms)
     if report and len(doubtful) > 1:  # the work stopped at that series
         doubtful &= np.arange(len(doubtful)) == solver.failed_series

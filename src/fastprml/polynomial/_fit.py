@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,8 +10,7 @@ from numpy.typing import ArrayLike
 from fastprml._arrays import FLOAT64, Array
 from fastprml._input.axes import Axis, check_rows, in_order_of
 from fastprml._input.options import NanPolicy, omits_missing, whole_number
-from fastprml.polynomial._abscissa import PLAIN, Abscissa, read_x
-from fastprml.polynomial._centring import solve_centred
+from fastprml.polynomial._abscissa import Abscissa, read_x
 from fastprml.polynomial._records import (
     BUILDS,
     HIGHEST,
@@ -24,20 +22,15 @@ from fastprml.polynomial._records import (
     basis_of,
 )
 from fastprml.polynomial._samples import (
-    ONE_SERIES,
     Layout,
     check_degree,
-    check_one_series,
     check_ridge,
-    check_values,
     raised,
     read_samples,
 )
-from fastprml.polynomial._solver import evaluate, failure, solve, solve_many
+from fastprml.polynomial._solvers import Problem
+from fastprml.polynomial._solvers.kernel import evaluate, fit_curves
 from fastprml.polynomial._statistics import SAFE_SQUARES, LeastSquaresFit, Values, power_name
-
-if TYPE_CHECKING:
-    from fastprml._native.polynomial.least_squares import Solver
 
 
 class PolynomialFit(LeastSquaresFit):
@@ -142,7 +135,7 @@ class PolynomialFit(LeastSquaresFit):
         return self._at(x, SPREAD)
 
     def _term_count(self) -> int:
-        return self._options[0] + 1
+        return self._options.degree + 1
 
     def _term_names(self) -> list[str]:
         return [power_name("x", k) for k in range(self._term_count())]
@@ -215,30 +208,8 @@ def fit_polynomial(
     degree, ridge, omit = check_degree(degree), check_ridge(ridge), omits_missing(nan_policy)
     shift = intercept and not (ridge and penalize_intercept)
     x, y, weights, weighting, layout, origin = read_samples(x, y, sample_weight, sigma, axis, shift)
-    model = (degree, intercept, ridge, penalize_intercept)
-
-    def attempt(places: Array, abscissa: Abscissa) -> tuple[Solver, int]:
-        options = (*model, -abscissa.origin, abscissa.week / 7)
-        if layout is ONE_SERIES:
-            column = check_one_series(places, y, weights, weighting)
-            return solve(places, y, column, weighting, omit, options)
-        return solve_many(places, y, weights, weighting, omit, options, layout)
-
-    if x.dtype.kind == "f":
-        (solver, report), abscissa = attempt(x, PLAIN), PLAIN
-    else:
-        solver, report, abscissa = solve_centred(
-            x,
-            layout,
-            attempt,
-            lambda: check_values(x, y, weights, weighting, omit, layout),
-            degree + 1,
-        )
-    options = (*model, -abscissa.origin, abscissa.week / 7)
-    if report:
-        check_values(x, y, weights, weighting, omit, layout)
-        series, own = solver.failed_series, solver.design.shape[1] > 1
-        subject = f"x for {layout.name_series(series)}" if own else "x"
-        raise failure(report, solver.design[:, series if own else 0], options, subject)
-    solution = raised(solver.solution, degree + 1, origin, layout)
-    return PolynomialFit(solver.design, solution, options, weighting, abscissa, layout)
+    options = Options(degree, intercept, ridge, penalize_intercept)
+    problem = Problem(x, y, weights, weighting, omit, options, layout)
+    design, solution, abscissa = fit_curves(problem)
+    solution = raised(solution, degree + 1, origin, layout)
+    return PolynomialFit(design, solution, options.over(abscissa), weighting, abscissa, layout)

@@ -7,20 +7,35 @@ weights.
 """
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fastprml._arrays import Array
 from fastprml._run.builds import Builds
+from fastprml.polynomial._abscissa import PLAIN, Abscissa
 
 if TYPE_CHECKING:
     from fastprml._native.polynomial.least_squares import Kernels
 
 BUILDS: "Builds[Kernels]" = Builds("least_squares")
 
-# degree, intercept, ridge, penalize_intercept, and the zero and unit of the caller's x
-Options = tuple[int, bool, float, bool, float, float]
+
+class Options(NamedTuple):
+    """The model. The kernels unpack it in this order."""
+
+    degree: int
+    intercept: bool = True
+    ridge: float = 0.0
+    penalize_intercept: bool = False
+    zero: float = 0.0  # of the caller's x, as the kernels see it
+    unit: float = 1.0  # likewise
+
+    def over(self, abscissa: Abscissa) -> "Options":
+        if abscissa is PLAIN:
+            return self
+        return self._replace(zero=-abscissa.origin, unit=abscissa.unit)
+
 
 # For several variables: the tree of terms, each variable's basis, and the bytes between variables.
 Variables = tuple[Array, Array, int]

@@ -18,7 +18,7 @@ from fastprml._input.options import NanPolicy, check_choice, omits_missing, whol
 from fastprml._input.refusal import refuse
 from fastprml.polynomial._abscissa import abscissa_of
 from fastprml.polynomial._fit import PolynomialFit, fit_polynomial
-from fastprml.polynomial._records import ROUNDOFF, SIGMA
+from fastprml.polynomial._records import ROUNDOFF, SIGMA, Options
 from fastprml.polynomial._samples import (
     check_degree,
     check_one_series,
@@ -138,7 +138,7 @@ def select_polynomial(
                 ridge and min(max(ridge / root / root, sys.float_info.min), sys.float_info.max)
                 for ridge in ridges
             ]
-        shared = (0, intercept, 0.0, penalize_intercept, -abscissa.origin, abscissa.unit)
+        shared = Options(0, intercept, 0.0, penalize_intercept, -abscissa.origin, abscissa.unit)
         rows = Rows(abscissa.place(ticks), targets, weights, shared)
         if bounds is None or len(bounds) > len(order):
             sums = leave_one_out(rows, degrees, penalties)

@@ -62,7 +62,7 @@ class LeastSquaresFit(Picklable, abc.ABC):
     @property
     def degree(self) -> int:
         """The highest power."""
-        return self._options[0]
+        return self._options.degree
 
     @property
     def coefficients(self) -> Array:

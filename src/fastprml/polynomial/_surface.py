@@ -26,8 +26,8 @@ from fastprml.polynomial._records import (
     whitener_of,
 )
 from fastprml.polynomial._samples import Layout
+from fastprml.polynomial._solvers.terms import as_mixer, table_rows
 from fastprml.polynomial._statistics import LeastSquaresFit, Values, power_name
-from fastprml.polynomial._terms import as_mixer, table_rows
 
 if TYPE_CHECKING:
     from fastprml._native.polynomial.least_squares import Expansion

@@ -25,7 +25,7 @@ from fastprml.polynomial._records import (
     start_of,
     whitener_diagonal,
 )
-from fastprml.polynomial._solver import evaluate, solve
+from fastprml.polynomial._solvers.kernel import evaluate, solve
 
 Records = tuple[Array, Array]
 
@@ -47,7 +47,7 @@ class Rows(NamedTuple):
         return UNWEIGHTED if self.weights is None else RELATIVE
 
     def options(self, degree: int, ridge: float) -> Options:
-        return degree, self.shared[1], ridge, *self.shared[3:]
+        return self.shared._replace(degree=degree, ridge=ridge)
 
     def fit(self, degree: int, ridge: float, without: slice | None = None) -> Records | None:
         """The records of a fit, or None if the rows cannot determine it."""
@@ -200,7 +200,7 @@ class _FoldSums:
         sizes = np.sqrt(training[..., -1].diagonal()) @ np.abs(mix)
         own_sizes = (np.sqrt(held_out.diagonal().T) * np.abs(mix[:, :-1])).sum(axis=0)
         # An error in a fit reaches its fold by as much as leaving that out shrinks the determinant.
-        diagonal = whitener_diagonal(design, terms)[not options[1] :]
+        diagonal = whitener_diagonal(design, terms)[not options.intercept :]
         exposure = np.abs(np.square((diagonal[:, :-1] / diagonal[:, -1:]).prod(axis=0)) - 1) + 1e-12
         condition = design[CONDITION, :-1]
         reach = np.sqrt(condition * np.minimum(exposure, condition) * np.abs(squares))

@@ -41,7 +41,7 @@ cdef class Expansion(Scratch):
 
     def __cinit__(
         self, cnp.ndarray x, cnp.ndarray y, cnp.ndarray weights, int weighting, bint omit,
-        tuple options, cnp.ndarray tree, cnp.ndarray basis, cnp.ndarray start, double y_scale,
+        object options, cnp.ndarray tree, cnp.ndarray basis, cnp.ndarray start, double y_scale,
     ):
         cdef Problem* problem = &self.problem
         self.arrays = x, y, weights, tree

@@ -93,7 +93,7 @@ cdef class Solver(Results):
 
     def __cinit__(
         self, cnp.ndarray x, cnp.ndarray y, cnp.ndarray weights, int weighting, bint omit,
-        tuple options, int tolerated, Solver pilot, tuple variables,
+        object options, int tolerated, Solver pilot, tuple variables,
     ):
         cdef Problem* problem = &self.problem
         cdef int last = max(cnp.PyArray_NDIM(y) - 1, 1), axis

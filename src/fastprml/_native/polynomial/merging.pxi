@@ -149,7 +149,7 @@ cdef void add_tallies(const Part* part, Batch* tile) noexcept nogil:
     add_totals(tile.totals, tallies, 0)
 
 
-def merge(tuple fits, tuple options, bint lower_degree):
+def merge(tuple fits, object options, bint lower_degree):
     """Merge one or two `(terms, design, solution)` of one series, with intercept and no ridge.
 
     With `lower_degree`, too few distinct x give a fit of fewer terms and not a failure.

@@ -8,7 +8,7 @@ from libc.math cimport sqrt
 from fastprml._native.polynomial.products cimport triangle
 
 
-cdef Model model_of(tuple options, cnp.ndarray tree=None) except *:
+cdef Model model_of(object options, cnp.ndarray tree=None) except *:
     cdef Model model
     cdef double ridge
     cdef bint intercept, penalize_intercept

@@ -21,7 +21,7 @@ cdef class Lone(Scratch):
     cdef Batch* tile
     cdef vec* memory
 
-    def __cinit__(self, tuple options):
+    def __cinit__(self, object options):
         self.problem.model = model_of(options)
         self.tile = <Batch*> self.reserve(
             vectors_for(sizeof(Batch)) + tile_size(&self.problem) + pass_size(&self.problem, 1)
@@ -63,7 +63,7 @@ cdef inline Py_ssize_t sum_index(int terms, int i, int j) noexcept nogil:
 
 
 def choose_bases(
-    cnp.ndarray x, cnp.ndarray y, cnp.ndarray weights, int weighting, bint omit, tuple options,
+    cnp.ndarray x, cnp.ndarray y, cnp.ndarray weights, int weighting, bint omit, object options,
     bint every_row, double ridge_margin, cnp.ndarray out,
 ):
     """For each column of x, write nodes, scales, and the nodes' roots and rows to `out`."""
@@ -120,7 +120,7 @@ cdef bint ranges_block(const void* address, Block* block) noexcept nogil:
 
 
 def sum_ranges(
-    cnp.ndarray x, cnp.ndarray residuals, cnp.ndarray weights, int weighting, tuple options,
+    cnp.ndarray x, cnp.ndarray residuals, cnp.ndarray weights, int weighting, object options,
     cnp.ndarray basis, cnp.ndarray bounds, cnp.ndarray out,
 ):
     """Write the sums of the rows from `bounds[i]` to `bounds[i + 1]` to `out[..., i]`."""
@@ -136,7 +136,7 @@ def sum_ranges(
 
 
 def solve_sums(
-    cnp.ndarray sums, cnp.ndarray tallies, tuple options, cnp.ndarray basis, cnp.ndarray start
+    cnp.ndarray sums, cnp.ndarray tallies, object options, cnp.ndarray basis, cnp.ndarray start
 ):
     """Solve each fit from its sums of residuals about `start`. Gives the records and failures."""
     cdef Lone lone = Lone(options)

@@ -9,9 +9,9 @@ import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
 from fastprml._run.helpers import map_blocks
-from fastprml.polynomial._matrices import Pair, product
 from fastprml.polynomial._monomials import LOWER, POWER, VARIABLE, monomials
 from fastprml.polynomial._records import BUILDS, Options
+from fastprml.polynomial._solvers.matrices import Pair, product
 
 if TYPE_CHECKING:
     from fastprml._native.polynomial.least_squares import Expansion
@@ -36,11 +36,13 @@ class Terms:
         self, x: Array, y: Array, weights: Array | None, weighting: int, options: Options
     ) -> None:
         self.x, self.y, self.weights, self.weighting = x, y, weights, weighting
-        self.options, self.monomials = options, monomials(x.shape[1], options[0])
+        self.options, self.monomials = options, monomials(x.shape[1], options.degree)
         self.count = len(self.monomials.tree)
-        self.free = slice(not options[1], None)
-        self.bases = np.empty((x.shape[1], 4, options[0] + 1))
-        self.every_row = x.size * (options[0] + 3) <= 10**8  # else a sample, to keep the call short
+        self.free = slice(not options.intercept, None)
+        self.bases = np.empty((x.shape[1], 4, options.degree + 1))
+        self.every_row = (
+            x.size * (options.degree + 3) <= 10**8
+        )  # else a sample, to keep the call short
         BUILDS[FLOAT64].choose_bases(
             x, y, weights, weighting, True, options, self.every_row, 1, self.bases
         )
@@ -48,8 +50,8 @@ class Terms:
         self.basis = np.zeros((2, self.count))
         self.basis[0, :-1] = self.bases[variable, 0, power - 1]
         self.basis[1] = np.append(self.bases[0, 1, 0], self.bases[variable, 1, power])
-        self.ridge_roots = np.full((self.count, 1), math.sqrt(options[2]) * self.basis[1, 0])
-        self.ridge_roots[0] *= options[3]
+        self.ridge_roots = np.full((self.count, 1), math.sqrt(options.ridge) * self.basis[1, 0])
+        self.ridge_roots[0] *= options.penalize_intercept
         self.has_gaps = bool(np.isnan(y).any())
         self._factors, self._steps = self._change_of_basis()
 
@@ -70,7 +72,7 @@ class Terms:
         factors = np.ones((self.count, 1))
         np.multiply.at(factors[:, 0], terms, scales[variables, powers[terms, variables]])
         # Horner's rule in place: variable by variable, from its last node, in ascending terms.
-        which, node = np.nonzero(powers[terms, variables][:, None] > np.arange(self.options[0]))
+        which, node = np.nonzero(powers[terms, variables][:, None] > np.arange(self.options.degree))
         order = np.lexsort((which, -node, variables[which]))
         sources, variables, node = terms[which[order]], variables[which[order]], node[order]
         targets = tree[sources, LOWER + variables].astype(np.intp)

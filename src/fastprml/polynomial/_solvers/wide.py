@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
-from fastprml.polynomial._matrices import plus
 from fastprml.polynomial._records import (
     CONDITION,
     COUNT,
@@ -21,9 +20,10 @@ from fastprml.polynomial._records import (
     ROUNDOFF,
     SIGMA,
 )
-from fastprml.polynomial._solver import failure
-from fastprml.polynomial._terms import KERNEL_TERMS, PairwiseSum, Terms, merged_tallies
-from fastprml.polynomial._whitening import Whitening, undetermined, whiten
+from fastprml.polynomial._solvers.kernel import failure
+from fastprml.polynomial._solvers.matrices import plus
+from fastprml.polynomial._solvers.terms import KERNEL_TERMS, PairwiseSum, Terms, merged_tallies
+from fastprml.polynomial._solvers.whitening import Whitening, undetermined, whiten
 
 _MOST_STEPS = 8
 _PRECISE_WHITENER_ERROR = 1e-10
@@ -38,7 +38,7 @@ class WideFit:
         largest = np.abs(y, dtype=FLOAT64).max(axis=0, where=present, initial=0)
         self.scales = np.ldexp(1.0, -np.maximum(np.frexp(largest)[1], -1000))
         self.start = np.zeros((2, terms.count, y.shape[1]))
-        if terms.options[1]:
+        if terms.options.intercept:
             self.start[0, 0] = y[int(terms.bases[0, 3, 0])].astype(FLOAT64) * self.scales
 
     @np.errstate(all="ignore")
@@ -51,7 +51,7 @@ class WideFit:
         gram, tallies, sums = self._first_sums()
         if not (np.isfinite(gram).all() and np.isfinite(sums).all()):
             raise failure(OUT_OF_RANGE, tallies, terms.options, "X")
-        total_sums = sums[0, -1] - (sums[0, 0] ** 2 / gram[0, 0] if terms.options[1] else 0)
+        total_sums = sums[0, -1] - (sums[0, 0] ** 2 / gram[0, 0] if terms.options.intercept else 0)
         found = whiten(terms, gram, tallies[0])
         residual_sums = self._refine(found, np.sqrt(gram.diagonal()), -1 / tallies[2], sums)
         scalars = np.zeros(DESIGN_SCALARS)
@@ -101,7 +101,7 @@ class WideFit:
         for number in range(_MOST_STEPS):
             high, low = self.start[..., left]
             step = gradient = found.times((sums[0, :-1], sums[1, :-1]), transposed=True)[0]
-            if terms.options[2]:
+            if terms.options.ridge:
                 step = gradient - shrinkage.T @ (terms.to_powers(high, low) * terms.ridge_roots)
             change = found.times((step, np.zeros_like(step)))
             self.start[..., left] = high, _ = plus((high, low), change)

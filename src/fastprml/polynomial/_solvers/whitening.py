@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
-from fastprml.polynomial._matrices import Pair, inverse_factor, precise_product, product
-from fastprml.polynomial._terms import Terms, as_mixer, table_rows
+from fastprml.polynomial._solvers.matrices import Pair, inverse_factor, precise_product, product
+from fastprml.polynomial._solvers.terms import Terms, as_mixer, table_rows
 
 CONDITION_LIMIT = 1e13
 _SOUND_CONDITION = 1e6  # for a Gram matrix whose inverse is to have 9 digits
@@ -47,7 +47,7 @@ class Whitening(NamedTuple):
 
 def whiten(terms: Terms, gram: Array, rows: float) -> Whitening:
     """From the Gram matrix of the terms over so many rows."""
-    free, ridge = terms.free, terms.options[2]
+    free, ridge = terms.free, terms.options.ridge
     penalty = terms.to_powers(np.eye(terms.count)) * terms.ridge_roots if ridge else gram[:0]
     sizes = gram.diagonal() + np.square(penalty).sum(axis=0)
     if not (sizes[free] > 0).all():
@@ -101,7 +101,7 @@ def _shifted_factor(terms: Terms, gram: Array) -> tuple[Array, float]:
 
 def _check_columns(terms: Terms) -> None:
     """Refuse columns that are at fault themselves, before any slow pass over all the terms."""
-    degree, intercept, ridge = terms.options[:3]
+    degree, intercept, ridge = terms.options.degree, terms.options.intercept, terms.options.ridge
     distinct = np.count_nonzero(terms.bases[:, 2], axis=1)
     if terms.every_row and intercept and not ridge and (fewest := distinct.min()) <= degree:
         raise UndeterminedError(
@@ -110,14 +110,14 @@ def _check_columns(terms: Terms) -> None:
             "Drop it, lower the degree, or pass ridge."
         )
     if degree > 1 and not ridge:
-        options = (1, *terms.options[1:])
+        options = terms.options._replace(degree=1)
         linear = Terms(terms.x, terms.y, terms.weights, terms.weighting, options)
         identity = np.eye(linear.count), np.zeros((linear.count,) * 2)
         whiten(linear, linear.whitened_gram(identity, False), len(terms.x))
 
 
 def undetermined(terms: Terms) -> UndeterminedError:
-    degree, _, ridge = terms.options[:3]
+    degree, ridge = terms.options.degree, terms.options.ridge
     return UndeterminedError(
         f"The terms of degree {degree} in X are collinear, to the rounding of X or to over 16 "
         "digits. Either some columns determine another, or a far row or a huge weight dwarfs "
@@ -128,10 +128,12 @@ def undetermined(terms: Terms) -> UndeterminedError:
 
 def _freedom(terms: Terms, found: Whitening, rows: float) -> float:
     """The rows less the effective number of coefficients."""
-    spare = rows - (terms.count - (not terms.options[1]))
-    if not terms.options[2]:
+    spare = rows - (terms.count - (not terms.options.intercept))
+    if not terms.options.ridge:
         return max(spare, 0)
-    if rows == 1 and terms.options[1] and not terms.options[3]:  # the free intercept fits it
+    if (
+        rows == 1 and terms.options.intercept and not terms.options.penalize_intercept
+    ):  # the free intercept fits it
         return 0.0
     shrinkage = found.shrinkage[terms.free, terms.free]
     freedom = spare + np.square(shrinkage).sum()
@@ -162,7 +164,7 @@ def _fits_rounding(terms: Terms, whitener: Pair, sizes: Array) -> bool:
         np.finfo(np.float32 if kind.kind == "f" and kind.itemsize == 4 else FLOAT64).eps
     )
     typical = np.nanmedian(np.abs(terms.x[:: len(terms.x) // 99 + 1], dtype=FLOAT64), axis=0)
-    remoteness = terms.options[0] * (1 + (typical[:, None] * terms.bases[:, 1, 1:]).max())
+    remoteness = terms.options.degree * (1 + (typical[:, None] * terms.bases[:, 1, 1:]).max())
     if spacing * remoteness * (np.sqrt(sizes) @ np.abs(whitener[0])).max() < 1e-2:
         return False
     random, mixer = np.random.default_rng(0), as_mixer(whitener)

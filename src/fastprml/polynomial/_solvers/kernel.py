@@ -2,11 +2,17 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from fastprml._arrays import FLOAT64, Array
 from fastprml._run.memory import empty
+from fastprml.polynomial._centring import solve_centred
+from fastprml.polynomial._monomials import monomials
 from fastprml.polynomial._records import (
     BUILDS,
+    CONDITION,
     COUNT,
+    FREEDOM,
     INACCURATE,
     RANK,
     SOLVED,
@@ -14,10 +20,57 @@ from fastprml.polynomial._records import (
     Options,
     Variables,
 )
-from fastprml.polynomial._samples import Layout, weight_name
+from fastprml.polynomial._samples import ONE_SERIES, Layout, check_one_series, weight_name
+from fastprml.polynomial._solvers import Problem, Records
+from fastprml.polynomial._solvers.terms import KERNEL_TERMS
+from fastprml.polynomial._solvers.whitening import CONDITION_LIMIT
 
 if TYPE_CHECKING:
     from fastprml._native.polynomial.least_squares import Solver
+
+
+def fit_curves(problem: Problem) -> Records:
+    """In one variable."""
+    _, y, weights, weighting, omit, options, layout = problem
+
+    def attempt(places: Array, options: Options) -> tuple["Solver", int]:
+        if layout is ONE_SERIES:
+            column = check_one_series(places, y, weights, weighting)
+            return solve(places, y, column, weighting, omit, options)
+        return solve_many(places, y, weights, weighting, omit, options, layout)
+
+    solver, report, abscissa = solve_centred(problem, attempt)
+    if report:
+        problem.present()
+        series, own = solver.failed_series, solver.design.shape[1] > 1
+        subject = f"x for {layout.name_series(series)}" if own else "x"
+        raise failure(report, solver.design[:, series if own else 0], options, subject)
+    return Records(solver.design, solver.solution, abscissa)
+
+
+def fit_surfaces(problem: Problem) -> Records | None:
+    """The records, or None for whatever `blas.fit_surfaces` must fit or explain."""
+    x, y, weights, weighting, omit, options, layout = problem
+    terms = monomials(x.shape[1], options.degree)
+    if len(terms.tree) > KERNEL_TERMS or not y.size:
+        return None
+    first = None if weights is None else layout.align(weights, weight_name(weighting), len(x))
+    if first is not None and layout.shape:
+        first = layout.samples_first(first)[(slice(None),) + (0,) * len(layout.shape)]
+    bases, column = np.empty((x.shape[1], 4, options.degree + 1)), x[:, 0]
+    BUILDS[FLOAT64].choose_bases(
+        x, column, first, weighting, False, options, len(x) <= 128, 0, bases
+    )
+    variables = (terms.tree, bases, x.strides[1])
+    if layout is ONE_SERIES:
+        solver, report = solve(column, y, first, weighting, omit, options, variables=variables)
+    else:
+        solver, report = solve_many(column, y, weights, weighting, omit, options, layout, variables)
+    if report or (solver.design[CONDITION] > CONDITION_LIMIT).any():
+        return None
+    if options.ridge and (solver.design[FREEDOM] < 0.5).any():  # the kernel's has cancelled
+        return None
+    return Records(solver.design, solver.solution)
 
 
 def solve(
@@ -100,7 +153,7 @@ def _merge_series_axes(arrays: list[Array]) -> list[Array]:
 
 def failure(reason: int, design: Array, options: Options, subject: str = "x") -> ValueError:
     """The error for a design, one column of the record, whose values are all valid."""
-    degree, intercept = options[:2]
+    degree, intercept = options.degree, options.intercept
     if reason == TOO_FEW and not design[COUNT]:
         return ValueError(
             f"{subject} has 0 distinct values: there are no samples with a value and a weight "
@@ -138,5 +191,7 @@ def evaluate(
     rows, series = len(x), solution.shape[1]
     if out is None:
         out = empty((rows, series), FLOAT64, "C" if series >= 8 or 1 in (rows, series) else "F")
-    BUILDS[FLOAT64].evaluate(quantity, order, options[0], options[5], design, solution, x, y, out)
+    BUILDS[FLOAT64].evaluate(
+        quantity, order, options.degree, options.unit, design, solution, x, y, out
+    )
     return out
