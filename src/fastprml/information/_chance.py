@@ -24,6 +24,7 @@ class Gain(NamedTuple):
     nats: float
     deviation: float  # the standard one, of what chance gives
     groups: Array  # the partition of x's ordered levels that gave it
+    p_value: float = 1.0  # if it was tested
 
 
 def gain(
@@ -31,6 +32,7 @@ def gain(
     orders: tuple[Order, Order] = (Order(), Order()),
     masses: Array | Cells | None = None,
     dispersion: float = 0.0,
+    tested: bool = False,
 ) -> Gain:
     """Of a table over x, y and perhaps z. ``masses`` and ``dispersion`` describe its weights."""
     (x, y, *z), numbers, shape = occupied_cells(counts)
@@ -45,11 +47,25 @@ def gain(
     values = np.array([part[order] for part in sums], FLOAT64)
     values[1:] *= values[0].sum() / (values[-1].sum() or 1)
     groups = np.arange(sides[0][2], dtype=np.int32)
-    found, assured = PAIRS[FLOAT64].gain(
-        indices, values, [side[1:] for side in sides], dispersion, groups
+    found, assured, p_value = PAIRS[FLOAT64].gain(
+        indices, values, [side[1:] for side in sides], dispersion, groups, tested
     )
     rows = max(values[0].sum(), 1)
-    return Gain(max(found, 0) / rows, (found - assured) / 2 / rows, groups)
+    return Gain(max(found, 0) / rows, (found - assured) / 2 / rows, groups, p_value)
+
+
+def each_gain(
+    tables: Array | Cells, batch: tuple[int, ...], way_out: str, tested: bool = False
+) -> Array:
+    """The nats, or else the p-value, of each of a user's tables."""
+    check_whole(tables, way_out)
+    results = np.empty(batch)
+    for index in np.ndindex(batch):
+        one = tables if isinstance(tables, Cells) else tables[index]
+        check_samples(float(stored_counts(one).sum(dtype=FLOAT64)), way_out)
+        found = gain(one, tested=tested)
+        results[index] = found.p_value if tested else found.nats
+    return results
 
 
 def are_significant(nats: Array, deviations: Array, rows: float) -> Array:

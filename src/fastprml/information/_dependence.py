@@ -9,7 +9,7 @@ import numpy as np
 from fastprml._arrays import FLOAT64
 from fastprml._input.options import check_choice, nats_per_unit, whole_number
 from fastprml.information._cells import Cells, stored_counts
-from fastprml.information._chance import check_samples, check_whole, gain
+from fastprml.information._chance import each_gain
 from fastprml.information._contingencies import Contingency
 from fastprml.information._histograms import Histogram
 from fastprml.information._tables import (
@@ -130,12 +130,7 @@ def _information(
     if correction == "miller-madow":
         _check_sample_counts(joint, dimensions)
     if correction == "chance":
-        check_whole(joint, "correction=None")
-        nats = np.empty(np.shape(nats))
-        for index in np.ndindex(nats.shape):
-            one = joint if isinstance(joint, Cells) else joint[index]
-            check_samples(float(stored_counts(one).sum(dtype=FLOAT64)), "correction=None")
-            nats[index] = gain(one).nats
+        nats = each_gain(joint, np.shape(nats), "correction=None")
     return in_units(nats, joint, unit)
 
 

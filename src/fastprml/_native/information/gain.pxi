@@ -1,9 +1,9 @@
 # The information in a table of counts beyond what chance would give: its gain.
 #
 # Levels that are in order may be merged. Of the candidate partitions, the one with the largest gain
-# less two standard deviations of chance is kept. Needs "chance.pxi".
+# less two standard deviations of chance is kept.
 #
-# Needs: chance.pxi
+# Needs: chance.pxi, significance.pxi
 
 from libc.math cimport ilogb, sqrt
 from libc.stdint cimport int32_t
@@ -58,6 +58,11 @@ cdef struct Gain:  # times the total mass
     double value
     double assured  # the value less two standard deviations
     bint rough
+
+cdef struct Choice:  # among the partitions of a table
+    Gain gain
+    const Cells* cells
+    int candidates
 
 
 cdef inline Py_ssize_t workspace_size(Py_ssize_t cells, Py_ssize_t levels) noexcept nogil:
@@ -331,12 +336,14 @@ cdef void copy_cells(const Cells* cells, Cells* copy) noexcept nogil:
         copy.level[0][i], copy.level[1][i] = cells.level[0][i], cells.level[1][i]
 
 
-cdef Gain best_gain(Joint* table, Workspace* work, int32_t* best_groups) noexcept nogil:
+cdef Choice best_gain(Joint* table, Workspace* work, int32_t* best_groups) noexcept nogil:
     # `best_groups`, unless it is NULL, gets the partition of the ordered levels of side 0.
     cdef bint choice = table.sides[0].ordered > 2 or table.sides[1].ordered > 2
     cdef double enough = <int> FILLED if choice else <int> WELL_FILLED
     cdef Gain gain, best = gain_of(&table.cells, work, enough)
     cdef Cells* chosen = &table.cells
+    cdef Py_ssize_t occupied = work.margins[0].size + work.margins[1].size
+    cdef int candidates = 1
     cdef int[5] sizes = [16, 8, 4, 2, TAILS]
     cdef int32_t groups[MOST_ORDERED]
     cdef int side, kept_side, step, tracked = table.sides[0].ordered if best_groups else 0
@@ -364,6 +371,7 @@ cdef Gain best_gain(Joint* table, Workspace* work, int32_t* best_groups) noexcep
             for i in range(tracked):
                 groups[i] = work.groups[0][i if source == table else groups[i]]
             source, gain = &merged, gain_of(&merged.cells, work, FILLED)
+            candidates += work.margins[0].size + work.margins[1].size < occupied
             if gain.assured > best.assured:
                 best, chosen = gain, &work.best
                 copy_cells(&merged.cells, chosen)
@@ -371,5 +379,38 @@ cdef Gain best_gain(Joint* table, Workspace* work, int32_t* best_groups) noexcep
                     best_groups[i] = groups[i]
     # A rough value is off by far less than a standard deviation.
     if best.rough and best.value > (best.assured - best.value) / 8:
-        return gain_of(chosen, work, WELL_FILLED)
-    return best
+        best = gain_of(chosen, work, WELL_FILLED)
+    return Choice(best, chosen, candidates)
+
+
+cdef double p_value_of(Choice choice, Workspace* work) noexcept nogil:
+    # Of a table with one layer. With weights, the dependence must show both in the rows and in
+    # their masses.
+    cdef Cells cells = choice.cells[0]
+    cdef Margin* margins = work.margins
+    cdef double total = 0, excess = choice.gain.value, exact = 0, effect
+    cdef bint weighted = work.weighted
+    cdef Py_ssize_t i
+    if not cells.size or choice.gain.value == choice.gain.assured:  # one side is constant
+        return 1
+    if weighted:
+        cells.mass, work.weighted = cells.count, False
+        excess, work.weighted = gain_of(&cells, work, WELL_FILLED).value, True
+    find_margins(choice.cells, 0, work)
+    if weighted:
+        effect = (choice.gain.value - choice.gain.assured) / sqrt(
+            2.0 * (margins[0].size - 1) * (margins[1].size - 1)
+        )
+        excess = min(excess, choice.gain.value / effect)
+    for i in range(margins[0].size):
+        total += margins[0].count[i]
+    cdef double a = margins[0].count[0], b = margins[1].count[0]  # those of the first cell
+    if margins[0].size == margins[1].size == 2 and (
+        a * b * (1 - a / total) * (1 - b / total) <= EXACT_VARIANCE * total
+    ):
+        exact = fourfold_tail(cells.count[0], a, b, total)
+        if not weighted:
+            return best_of(exact, choice.candidates)
+    cdef Sizes rows = distinct_sizes(margins), columns = distinct_sizes(margins + 1)
+    cdef double tail = excess_tail(excess, rows, columns, total, margins[0].mass, margins[1].mass)
+    return best_of(max(exact, tail), choice.candidates)

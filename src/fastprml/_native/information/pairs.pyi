@@ -29,4 +29,5 @@ class Kernels(Protocol):
         sides: Sequence[Sequence[object]],
         dispersion: float,
         groups: Array,
-    ) -> tuple[float, float]: ...
+        tested: bool,
+    ) -> tuple[float, float, float]: ...

@@ -20,6 +20,7 @@ include "../tiles/runs.pxi"
 include "tally.pxi"
 include "dependence.pxi"
 include "chance.pxi"
+include "significance.pxi"
 include "gain.pxi"
 
 cdef extern from "simd/glue.hpp" nogil:
@@ -430,6 +431,7 @@ cdef struct Pairing:
     bint by_chance, miller_madow
     double* results
     double* deviations
+    bint tested  # whether the results are p-values
 
 
 cdef bint pairs_block(const void* address, Block* block) noexcept nogil:
@@ -454,7 +456,7 @@ cdef bint pairs_block(const void* address, Block* block) noexcept nogil:
     cdef Py_ssize_t item, j, k, levels, own, partner = 0
     cdef Column x, y
     cdef double nats
-    cdef Gain found
+    cdef Choice found
     for item in range(block.start, block.stop):
         if job.chosen:
             own = job.chosen[item]
@@ -481,9 +483,9 @@ cdef bint pairs_block(const void* address, Block* block) noexcept nogil:
             ), side_of(&job.xs, own, 1)
             list_cells(table, weighted, job.layers, x.symbols, &listed)
             found = best_gain(&listed, &work, NULL)
-            nats = max(found.value, 0.0) / rows
+            nats = p_value_of(found, &work) if job.tested else max(found.gain.value, 0.0) / rows
             if job.deviations:
-                job.deviations[item] = (found.value - found.assured) / 2 / rows
+                job.deviations[item] = (found.gain.value - found.gain.assured) / 2 / rows
         else:
             for j in range(1, job.ys.levels[partner] if levels < x.symbols else 0):
                 for k in range(levels):
@@ -513,7 +515,7 @@ def information(
 
     The `partner` is z levels(y) + y, where z has `layers` levels; its codes may be uint16. With no
     `chosen`, it is the columns again, and `out` gets all pairs. The result is 0 where no row is
-    left. For "chance", the weights have a mean of 1.
+    left. For "chance", the weights have a mean of 1. "p-value" gives that of the "chance" score.
     """
     cdef Pairing job
     cdef Py_ssize_t i
@@ -522,6 +524,8 @@ def information(
     ), unpack(partner), cnp.PyArray_DIM(out, 0), layers
     job.chosen, job.weights = <const int64_t*> doubles_or_null(chosen), doubles_or_null(weights)
     job.by_chance, job.miller_madow = correction == "chance", correction == "miller-madow"
+    job.tested = correction == "p-value"
+    job.by_chance |= job.tested
     job.dispersion, job.results, job.deviations = dispersion, doubles_or_null(
         out
     ), doubles_or_null(deviations)
@@ -539,8 +543,11 @@ def information(
     )
 
 
-def gain(cnp.ndarray indices, cnp.ndarray sums, list sides, double dispersion, cnp.ndarray groups):
-    """The value and the assured part of the `Gain` of some cells, and the groups of side 0.
+def gain(
+    cnp.ndarray indices, cnp.ndarray sums, list sides, double dispersion, cnp.ndarray groups,
+    bint tested,
+):
+    """The value, the assured part and the p-value of some cells' `Gain`, and the groups of side 0.
 
     `indices` is int32, with rows for the layers and both sides. `sums` has a row of counts, and
     perhaps one of masses. A side is (levels, ordered levels, whether those are bins).
@@ -558,7 +565,9 @@ def gain(cnp.ndarray indices, cnp.ndarray sums, list sides, double dispersion, c
     cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &space, cnp.NPY_DOUBLE, 0)
     cdef Workspace work = workspace_in(doubles_or_null(memory), size, table.sides, dispersion)
     cdef int32_t* best_groups = <int32_t*> cnp.PyArray_DATA(groups)
-    cdef Gain found
+    cdef Choice found
+    cdef double p_value
     with nogil:
         found = best_gain(&table, &work, best_groups)
-    return found.value, found.assured
+        p_value = p_value_of(found, &work) if tested else 1
+    return found.gain.value, found.gain.assured, p_value
