@@ -1,8 +1,10 @@
 """The columns of an array or a frame, and results that carry their names."""
 
 import sys
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
 
 from fastprml._arrays import Array
 from fastprml._input.axes import is_plain
@@ -15,19 +17,23 @@ from fastprml._input.containers import (
     has,
     is_homogeneous,
     is_pandas_frame,
+    narwhals,
 )
 from fastprml._input.labels import as_labels
 from fastprml._input.times import public_times
+from fastprml._run.helpers import map_blocks
+
+T = TypeVar("T")
 
 _SMALL = 2**22  # cells, up to which one copy of a DataFrame is cheaper than a view of each column
 
 
 class Frame:
-    """The argument ``X``. ``matrix`` holds all of it, if it is one plain array."""
+    """A table of columns. ``matrix`` holds all of it, if it is one plain array."""
 
-    def __init__(self, X: Any, empty: bool = False) -> None:
+    def __init__(self, X: Any, empty: bool = False, title: str = "X") -> None:
         X = X.compute() if has(X, "__dask_graph__") else X
-        self.given, self.names = X, column_names(X)
+        self.given, self.names, self.title = X, column_names(X), title
         self.matrix: Array | None = None
         self._gaps: Array | None = None
         self._series: list[Any] = []
@@ -38,12 +44,12 @@ class Frame:
         elif has(X, "tocsc"):
             X = self._sparse = X.tocsc()
         else:
-            self.matrix, self._gaps, _ = as_labels(X, "X").expanded()
+            self.matrix, self._gaps, _ = as_labels(X, title).expanded()
             X = self.matrix
         if len(X.shape) != 2 or not (empty or all(X.shape)):
             raise ValueError(
-                f"X has shape {X.shape}. Pass a row for each sample and a column for each "
-                "feature; for one feature, X.reshape(-1, 1)."
+                f"{title} has shape {X.shape}. Pass a row for each sample and a column for each "
+                f"feature; for one feature, {title}.reshape(-1, 1)."
             )
         self.rows, self.width = X.shape
 
@@ -66,19 +72,45 @@ class Frame:
             return as_labels(self._series[j], self.name(j))
         return Column(self._sparse[:, j : j + 1].toarray()[:, 0])
 
+    def map_columns(self, task: Callable[[int, Column], T], chosen: Sequence[int]) -> list[T]:
+        """``task(i, column)`` for each ``chosen[i]``, on several threads. It may call NumPy."""
+
+        def run(start: int, stop: int) -> list[T]:
+            group = list(chosen[start:stop])
+            matrix = self.numbers(0, self.width)
+            held = map(self.column, group) if matrix is None else map(Column, gather(matrix, group))
+            return [task(i, column) for i, column in enumerate(held, start)]
+
+        # With few rows Python is most of the work, and threads would only take turns.
+        shared = min(self.columns_read_together(), len(chosen) // 8, 8)
+        step = max(shared, 1) if self.rows >= 2**12 else max(len(chosen), 1)
+        return [result for part in map_blocks(run, len(chosen), step) for result in part]
+
     def name(self, j: int) -> str:
-        return column_name(self.names, j)
+        return column_name(self.names, j, self.title)
 
 
-def column_name(names: list[Any] | None, j: int) -> str:
+def gather(matrix: Array, group: list[int]) -> Array:
+    """Some columns as rows, reading each cache line of a row-major matrix once."""
+    span = range(group[0], group[0] + len(group))
+    chosen = slice(span.start, span.stop) if group == list(span) else group
+    if len(matrix) <= 2**12 or abs(matrix.strides[0]) <= abs(matrix.strides[1]):
+        return matrix.T[chosen]
+    gathered = np.empty((len(group), len(matrix)), matrix.dtype)
+    for start in range(0, len(matrix), 2**12):
+        gathered[:, start : start + 2**12] = matrix[start : start + 2**12, chosen].T
+    return gathered
+
+
+def column_name(names: list[Any] | None, j: int, title: str = "X") -> str:
     """A column of ``X``, as an error message calls it."""
-    return f"X[:, {j}]" if names is None else f"X[{names[j]!r}]"
+    return f"{title}[:, {j}]" if names is None else f"{title}[{names[j]!r}]"
 
 
-def label_scores(X: Any, scores: Array) -> Any:
+def label_scores(X: Any, scores: Array, name: str = "mutual_information") -> Any:
     """A number for each column of ``X``, in a container of its library."""
     if is_pandas_frame(X):
-        return sys.modules["pandas"].Series(scores, X.columns, name="mutual_information")
+        return sys.modules["pandas"].Series(scores, X.columns, name=name)
     return label_matrix(X, scores[None]) if _is_polars(X) else scores
 
 
@@ -92,6 +124,17 @@ def label_positions(X: Any, positions: Array) -> Any:
     if is_pandas_frame(X):
         return sys.modules["pandas"].Series(positions, X.columns[positions], name="column")
     return positions
+
+
+def label_report(X: Any, names: Sequence[Any], figures: dict[str, Array]) -> Any:
+    """A row of ``figures`` for each name, in a frame of the kind of ``X`` or a structured array."""
+    if is_pandas_frame(X):
+        pandas = sys.modules["pandas"]
+        return pandas.DataFrame(figures, pandas.Index(names, name="column", tupleize_cols=False))
+    if (frame := as_frame(X)) is not None:
+        columns = {"column": list(names), **figures}
+        return narwhals().from_dict(columns, backend=frame.implementation).to_native()
+    return np.rec.fromarrays(list(figures.values()), dtype=[(name, float) for name in figures])
 
 
 def _is_polars(X: object) -> bool:

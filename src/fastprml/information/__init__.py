@@ -26,9 +26,12 @@ from fastprml.information._measures import (
     population_stability_index,
     surprisal,
 )
+from fastprml.information._report import DriftReference
+from fastprml.information._significance import independence_test
 
 __all__ = [
     "Contingency",
+    "DriftReference",
     "Histogram",
     "adjusted_mutual_information",
     "conditional_entropy",
@@ -38,6 +41,7 @@ __all__ = [
     "differential_entropy",
     "entropy",
     "histogram",
+    "independence_test",
     "joint_entropy",
     "js_divergence",
     "kl_divergence",

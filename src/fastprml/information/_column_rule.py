@@ -54,7 +54,7 @@ def target_is_labels(
 
 
 def categorical_columns(
-    categorical: Any, count: int, names: Sequence[Any] | None = None
+    categorical: Any, count: int, names: Sequence[Any] | None = None, title: str = "X"
 ) -> set[int]:
     """The positions of the columns that ``categorical`` gives by name, position or mask."""
     if categorical is None:
@@ -79,7 +79,7 @@ def categorical_columns(
             found.add(int(entry) % count)
         else:
             raise ValueError(
-                f"categorical[{i}] is {entry!r}, which is not a column of X. "
+                f"categorical[{i}] is {entry!r}, which is not a column of {title}. "
                 f"Pass column names, or positions below {count}."
             )
     return found

@@ -17,7 +17,7 @@ from fastprml.information._counting import (
     count_cells,
 )
 
-_SURPRISING = math.log(1e6)
+SURPRISING = math.log(1e6)
 
 
 class Strays(NamedTuple):
@@ -88,7 +88,7 @@ def differ(first: Strays, second: Strays, bins: tuple[slice, ...]) -> bool:
             for k, share in zip(side, shares, strict=True)
             if k
         )
-        > _SURPRISING
+        > SURPRISING
         for side in zip(first.rows[:2].tolist(), second.rows[:2].tolist(), strict=True)
     )
 

@@ -13,7 +13,7 @@ from fastprml._input.labels import factorize, refuse_gaps
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import CountingNanPolicy
 from fastprml._input.refusal import refuse
-from fastprml._input.tables import Frame
+from fastprml._input.tables import Frame, gather
 from fastprml._input.times import times_of
 from fastprml._run.helpers import map_blocks
 from fastprml._run.memory import empty
@@ -113,7 +113,7 @@ class Encoder:
         found = np.empty((len(chosen), 4), np.int64)
 
         def encode(first: int, last: int) -> None:
-            gathered = _gather(matrix, chosen[first:last])
+            gathered = gather(matrix, chosen[first:last])
             for i in range(first, last, step):
                 some, values = slice(i, min(i + step, last)), gathered[i - first :][:step]
                 values = _signed(values if self.present is None else values[:, self.present])
@@ -188,7 +188,7 @@ class Encoder:
         if self.present is not None:
             gaps = None if column.gaps is None else column.gaps[self.present]
             kept = column._replace(values=values[self.present], gaps=gaps)
-        numeric = None if named or target == "labels" else _as_quantities(kept, name)
+        numeric = None if named or target == "labels" else as_quantities(kept, name)
         if numeric is not None:
             variable = self._quantities(*numeric, column, name, is_target, target)
         else:
@@ -229,7 +229,7 @@ class Encoder:
             labels = rule.target_is_labels(
                 numeric=True,
                 distinct=int(np.count_nonzero(in_order[1:] != in_order[:-1])) + 1,
-                whole=source.values.dtype.kind not in "mM" and _are_whole(in_order),
+                whole=source.values.dtype.kind not in "mM" and are_whole(in_order),
                 bins=self.bins,
                 target=target,
             )
@@ -265,17 +265,6 @@ def _empty(width: int, rows: int) -> Variables:
     return Variables(empty((width, rows), np.dtype(np.uint8)), levels, symbols, orders, {})
 
 
-def _gather(matrix: Array, group: list[int]) -> Array:
-    """Some columns as rows, reading each cache line of a row-major matrix once."""
-    chosen = slice(group[0], group[-1] + 1) if group[-1] - group[0] < len(group) else group
-    if len(matrix) <= 2**12 or abs(matrix.strides[0]) <= abs(matrix.strides[1]):
-        return matrix.T[chosen]
-    gathered = np.empty((len(group), len(matrix)), matrix.dtype)
-    for start in range(0, len(matrix), 2**12):
-        gathered[:, start : start + 2**12] = matrix[start : start + 2**12, chosen].T
-    return gathered
-
-
 def _signed(values: Array) -> Array:
     """C-ordered floats or signed integers of 4 or 8 bytes, in the same order as the values."""
     values = dense(values, FLOAT32 if values.itemsize < 4 else readable_type(values))
@@ -285,7 +274,7 @@ def _signed(values: Array) -> Array:
     return signed ^ np.iinfo(signed.dtype).min
 
 
-def _as_quantities(column: Column, name: str) -> tuple[Array, Array | None] | None:
+def as_quantities(column: Column, name: str) -> tuple[Array, Array | None] | None:
     """The numbers that a column holds and its gaps other than NaN, or None if it is labels."""
     values, gaps, categories = column
     if categories is not None:
@@ -307,7 +296,7 @@ def _as_quantities(column: Column, name: str) -> tuple[Array, Array | None] | No
     return None if values.dtype.kind in "SUT" else (as_numbers(values, name), gaps)
 
 
-def _are_whole(values: Array) -> bool:
+def are_whole(values: Array) -> bool:
     if values.dtype.kind != "f":
         return True
     return all((np.floor(part) == part).all() for part in (values[:16], values))

@@ -248,6 +248,22 @@ def histogram(
     *given, sample_weight = in_one_order(samples, names, sample_weight)
     held = list(map(as_samples, given, names))
     weights = as_weights(sample_weight, common_shape([column.values for column in held], "samples"))
+    titles = tuple(map(name_of, samples))
+    return count_samples(held, names, bins, range, strategy, outside, weights, nan_policy, titles)
+
+
+def count_samples(
+    held: list[Column],
+    names: list[str],
+    bins: Any,
+    range: Any,
+    strategy: str,
+    outside: Outside | None,
+    weights: Array | None,
+    nan_policy: CountingNanPolicy,
+    titles: tuple[Hashable, ...],
+) -> Histogram:
+    """`histogram`, of what `as_samples` gave. Errors use the ``names``; it keeps the ``titles``."""
     if not isinstance(bins, Histogram):
         options = (
             [column.values for column in held],
@@ -299,7 +315,7 @@ def histogram(
     if aside[REFUSED]:
         _refuse_outside(axes, held, names, edges, weights, gaps)
     check_sums(counts)
-    return Histogram(counts, edges, policies, seen, tuple(map(name_of, samples)), strays)
+    return Histogram(counts, edges, policies, seen, titles, strays)
 
 
 def _with_nan(column: Column) -> Column:
