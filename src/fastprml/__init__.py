@@ -9,3 +9,4 @@ from fastprml.information import *  # noqa: F403
 from fastprml.losses import *  # noqa: F403
 from fastprml.polynomial import *  # noqa: F403
 from fastprml.probability import *  # noqa: F403
+from fastprml.storage import *  # noqa: F403

@@ -153,10 +153,15 @@ class Gaussian:
                 "before it, so the covariance is not positive definite. Leave it out, or add "
                 "samples."
             )
-        fitted = cls.__new__(cls)
-        labels = labels_of(samples, 1)
-        fitted.__dict__.update(_mean=mean, _spread=spread, _factor=factor, _labels=labels)
-        return fitted
+        return cls._from_parts(mean, spread, factor, labels_of(samples, 1))
+
+    @classmethod
+    def _from_parts(
+        cls, mean: Array, spread: Array, factor: Array, labels: Array | None
+    ) -> Gaussian:
+        gaussian = cls.__new__(cls)
+        gaussian.__dict__.update(_mean=mean, _spread=spread, _factor=factor, _labels=labels)
+        return gaussian
 
     @property
     def mean(self) -> Any:
