@@ -78,9 +78,6 @@ class Contingency(CountTable):
     def _indexes(self) -> list[Any]:
         return list(map(as_index, self._axis_labels()))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Contingency, (self._levels, self._table, self._names)
-
     @property
     def shape(self) -> tuple[int, ...]:
         """The number of levels in each dimension."""

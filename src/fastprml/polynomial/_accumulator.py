@@ -11,7 +11,6 @@ from fastprml._input.integers import EXACT_INTEGERS
 from fastprml._input.options import NanPolicy, omits_missing
 from fastprml.polynomial._abscissa import PLAIN, Abscissa
 from fastprml.polynomial._fit import PolynomialFit
-from fastprml.polynomial._pickling import Picklable
 from fastprml.polynomial._records import (
     BUILDS,
     COUNT,
@@ -35,7 +34,7 @@ from fastprml.polynomial._solvers import Problem, merging
 from fastprml.polynomial._solvers.kernel import failure
 
 
-class PolynomialAccumulator(Picklable):
+class PolynomialAccumulator:
     """Least squares in one pass over chunks of one series, in memory that does not grow.
 
     It needs no range of x in advance. ``a + b`` merges two, in any order, and they pickle.

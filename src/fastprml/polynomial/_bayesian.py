@@ -9,11 +9,10 @@ from fastprml._arrays import Array
 from fastprml._input.axes import Axis
 from fastprml._input.options import NanPolicy, positive_number
 from fastprml.polynomial._fit import PolynomialFit, fit_polynomial
-from fastprml.polynomial._pickling import Picklable
 from fastprml.polynomial._statistics import Values, table_of
 
 
-class BayesianPolynomialFit(Picklable):
+class BayesianPolynomialFit:
     """The Gaussian posterior over a polynomial. `fit_bayesian_polynomial` makes it.
 
     Calling it gives the predictive mean. Shapes are those of `PolynomialFit`.

@@ -12,7 +12,6 @@ from fastprml._input.axes import check_rows
 from fastprml._input.options import real_number
 from fastprml._input.refusal import refuse
 from fastprml._run.helpers import map_blocks
-from fastprml.polynomial._pickling import Picklable
 from fastprml.polynomial._records import (
     COUNT,
     DESIGN_SCALARS,
@@ -36,7 +35,7 @@ SAFE_SQUARES = 1e-280  # a larger sum of squares has lost nothing to underflow
 _SMALLEST_ROOT = 2.0**-511  # of a number with all its digits
 
 
-class LeastSquaresFit(Picklable, abc.ABC):
+class LeastSquaresFit(abc.ABC):
     """Statistics of a fit, computed on request from its records."""
 
     __slots__ = ("_design", "_layout", "_options", "_solution", "_weighting")
