@@ -9,7 +9,8 @@ import pytest
 from sklearn.preprocessing import PolynomialFeatures
 
 import fastprml as fp
-from fastprml.polynomial import _matrices, _multivariate, _terms, _wide
+from fastprml.polynomial._solvers import kernel, matrices, wide
+from fastprml.polynomial._solvers import terms as term_tables
 from tests.awkward import LAYOUTS
 from tests.polynomial.reference import Exact, assert_accurate
 
@@ -24,7 +25,7 @@ SPREADS = {
 @pytest.fixture(params=["kernel", "lapack"])
 def path(request, monkeypatch):
     if request.param == "lapack":
-        for module in (_multivariate, _terms, _wide):
+        for module in (kernel, term_tables, wide):
             monkeypatch.setattr(module, "KERNEL_TERMS", 0)
 
 
@@ -246,9 +247,9 @@ def test_a_series_has_its_labels_matched(rng):
 
 
 def test_a_large_factor_is_made_in_pieces(monkeypatch, rng):
-    monkeypatch.setattr(_matrices, "_PIECE", 2**27)
+    monkeypatch.setattr(matrices, "_PIECE", 2**27)
     rows = rng.normal(size=(30, 1501))
     gram = rows.T @ rows + 100 * np.eye(1501)
-    factor = _matrices.inverse_factor(gram)
+    factor = matrices.inverse_factor(gram)
     assert not np.tril(factor, -1).any()
     np.testing.assert_allclose(factor.T @ gram @ factor, np.eye(1501), atol=1e-12)
