@@ -1,4 +1,7 @@
-"""Loads damaged files under a 1 GB memory cap: ``python -m tests.storage.fuzz SECONDS [SEED]``."""
+"""Loads damaged files under a 1 GB memory cap: ``python -m tests.storage.fuzz SECONDS [SEED]``.
+
+Set ARROW_DEFAULT_MEMORY_POOL=system, or PyArrow reserves the whole gigabyte for itself.
+"""
 
 import collections
 import contextlib

@@ -51,6 +51,10 @@ RESULTS = {
         None,
     ),
     "sparse_contingency": (lambda: fp.contingency(*np.arange(90).reshape(3, 30)), None),
+    "drift_reference": (
+        lambda: fp.DriftReference(TABLE.assign(sky=WORDS, day=DAYS), bins=3),
+        (TABLE + 1).assign(day=DAYS, sky=["hail", "sun"] * 12),
+    ),
     "gaussian": (lambda: fp.Gaussian.fit(TABLE), TABLE[["b", "größe"]]),
     "scalar_gaussian": (lambda: fp.Gaussian(1, sd=3), X),
 }
@@ -78,6 +82,8 @@ def answers(result, x):
     if isinstance(result, fp.Contingency):
         cells = (result + result).to_sparse().tocoo()
         return {"cells": (*cells.coords, cells.data), "entropy": fp.joint_entropy(result)}
+    if isinstance(result, fp.DriftReference):
+        return {"report": np.asarray(result.compare(x))}
     if isinstance(result, fp.Gaussian):
         return {"logpdf": result.logpdf(x), "precision": result.precision, "sd": result.sd}
     found = {"curve": result(x), "coefficients": result.coefficients}

@@ -1,8 +1,12 @@
 import copyreg
 import io
+import os
 import pickle
+import subprocess
+import sys
 import tracemalloc
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,6 +85,7 @@ def test_an_edited_or_compressed_copy_is_refused():
         ("<U0", (2**40,)),
         ("<U999999999", ()),
         ("|O", ()),
+        ("<M8[0D]", (0,)),
     ],
 )
 def test_headers_that_claim_huge_arrays_or_objects_take_no_memory(descr, shape):
@@ -127,3 +132,12 @@ def test_labels_are_of_listed_types_only(text):
 def test_a_right_checksum_does_not_excuse_a_wrong_entry(name, entry, value, message):
     with pytest.raises(ValueError, match=message):
         loaded(forged(entries_of(original(name)) | {entry: value}))
+
+
+@pytest.mark.process
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on memory")
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer needs more memory")
+def test_the_fuzzer_runs_under_its_memory_cap():
+    modest = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OMP_NUM_THREADS": "2"}
+    command = sys.executable, "-m", "tests.storage.fuzz", "1"
+    subprocess.run(command, cwd=Path(__file__).parents[2], env=os.environ | modest, check=True)

@@ -20,6 +20,10 @@ WIDE = np.random.default_rng(0).normal(size=(200, 14))
 LARGE = 2**63 + np.arange(24, dtype=np.uint64) * 3
 HOURS = np.arange(24).astype("m8[h]")
 CUBE = np.asfortranarray(np.stack([MANY, MANY + 1]))
+IDENTIFIERS = pd.DataFrame(np.r_[np.arange(11_000), np.zeros(500, int)])
+ODD_COLUMNS = pd.DataFrame(
+    {"half": X, "empty": np.nan, "flag": X > 1, 7: np.where(X > 5, np.inf, X), "bin": pd.cut(X, 2)}
+)
 CORNERS = {
     "large integers": (lambda: fp.fit_polynomial(LARGE, Y, 2), LARGE),
     "durations": (lambda: fp.fit_polynomial(HOURS, Y, 2, intercept=False), HOURS),
@@ -32,6 +36,8 @@ CORNERS = {
     "given edges": (lambda: fp.histogram(X, bins=[-np.inf, 1, 1, np.inf], outside="drop"), X),
     "bins of durations": (lambda: fp.histogram(HOURS, bins=2), HOURS),
     "text": (lambda: fp.contingency(np.array(["b", "a", "b"]), [True, False, True]), None),
+    "forgotten labels": (lambda: fp.DriftReference(IDENTIFIERS, categorical=[0]), IDENTIFIERS[:99]),
+    "odd columns": (lambda: fp.DriftReference(ODD_COLUMNS, categorical=["half"]), ODD_COLUMNS),
     "huge sd": (lambda: fp.Gaussian([0, 1], sd=[1e200, 1e-200]), [[0, 1]]),
 }
 EVERY = RESULTS | CORNERS

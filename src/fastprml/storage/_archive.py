@@ -18,8 +18,9 @@ from fastprml.storage._labels import from_json, to_json
 from fastprml.storage._record import DamagedError, Fields, Record
 
 VERSION, _CHECKSUM = "fastprml_format", "sha256"
+_BAD_PARTS = ValueError, TypeError, LookupError, ArithmeticError, AttributeError, OSError
 _HEADER = re.compile(
-    rb"\x93NUMPY\x01\x00..\{'descr': '([<>|][biufcmMSU][1-9]\d*(?:\[\w+\])?)', "
+    rb"\x93NUMPY\x01\x00..\{'descr': '([<>|][biufcmMSU][1-9]\d*(?:\[(?!0)\w+\])?)', "
     rb"'fortran_order': (True|False), 'shape': \(([\d, ]*)\), \} *\n",
     re.DOTALL,
 )
@@ -105,7 +106,7 @@ def _read_members(archive: zipfile.ZipFile, size: int, latest: int) -> tuple[int
     for name in [name for name in entries if name.endswith(".json")]:
         try:
             entries[name.removesuffix(".json")] = from_json(entries.pop(name))
-        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
+        except _BAD_PARTS as error:
             raise DamagedError(f"its entry {name!r} holds no labels ({error!r:.100})") from None
     return version, entries
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from fastprml import information, polynomial, probability
-from fastprml.storage import _counts, _fits, _gaussians
+from fastprml.storage import _counts, _drift, _fits, _gaussians
 from fastprml.storage._record import Fields, Record, flatten
 
 FORMAT = 1
@@ -36,6 +36,9 @@ KINDS: dict[type, Kind] = {
     information.Histogram: Kind("histogram", _counts.describe_histogram, _counts.restore_histogram),
     information.Contingency: Kind(
         "contingency", _counts.describe_contingency, _counts.restore_contingency
+    ),
+    information.DriftReference: Kind(
+        "drift_reference", _drift.describe_reference, _drift.restore_reference
     ),
     probability.Gaussian: Kind(
         "gaussian", _gaussians.describe_gaussian, _gaussians.restore_gaussian

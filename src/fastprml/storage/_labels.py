@@ -4,6 +4,7 @@ import datetime as dt
 import decimal
 import importlib
 import json
+import re
 import uuid
 import zoneinfo
 from collections.abc import Callable
@@ -29,7 +30,9 @@ def _zone_of(time: Any) -> str | float | None:
     return float(offset.total_seconds())
 
 
-def _zone(name: str | float) -> dt.tzinfo:
+def _zone(name: str | float | None) -> dt.tzinfo | None:
+    if name is None:
+        return None
     return zoneinfo.ZoneInfo(name) if isinstance(name, str) else dt.timezone(dt.timedelta(0, name))
 
 
@@ -51,7 +54,13 @@ def _cftime(calendar: str, has_year_zero: bool, *parts: int) -> object:
 
 
 def _ticks(time: Any) -> tuple[Any, ...]:
-    return int(time.astype(np.int64)), *np.datetime_data(time.dtype)
+    return time.dtype.str[1:], int(time.astype(np.int64))
+
+
+def _numpy_time(dtype: str, ticks: int) -> object:
+    if not re.fullmatch(r"[Mm]8(\[(?!0)\w+\])?", dtype):  # NumPy would divide by a unit of 0
+        raise ValueError(dtype)
+    return np.int64(ticks).view(dtype)
 
 
 # For each type, the parts of a label, and the label from its parts.
@@ -61,11 +70,14 @@ _TYPES: dict[str, tuple[Callable[[Any], Any], Callable[..., object]]] = {
     "decimal.Decimal": (lambda v: [str(v)], decimal.Decimal),
     "uuid.UUID": (lambda v: [str(v)], uuid.UUID),
     "datetime.date": (lambda v: [v.isoformat()], dt.date.fromisoformat),
-    "datetime.time": (lambda v: [v.isoformat()], dt.time.fromisoformat),
+    "datetime.time": (
+        lambda v: [v.replace(tzinfo=None).isoformat(), _zone_of(v)],
+        lambda text, zone: dt.time.fromisoformat(text).replace(tzinfo=_zone(zone)),
+    ),
     "datetime.datetime": (lambda v: [v.isoformat(), _zone_of(v)], _datetime),
     "datetime.timedelta": (lambda v: [v.days, v.seconds, v.microseconds], dt.timedelta),
-    "numpy.datetime64": (_ticks, lambda ticks, *unit: np.datetime64(ticks, unit)),
-    "numpy.timedelta64": (_ticks, lambda ticks, *unit: np.timedelta64(ticks, unit)),
+    "numpy.datetime64": (_ticks, _numpy_time),
+    "numpy.timedelta64": (_ticks, _numpy_time),
     "pandas.Timestamp": (lambda v: [v.to_numpy(), _zone_of(v)], _timestamp),
     "pandas.Timedelta": (lambda v: [v.to_numpy()], lambda v: _library("pandas").Timedelta(v)),
     "pandas.Period": (
