@@ -75,6 +75,13 @@ def test_weights_repeat_rows_and_zero_hides_anything(isa, rng, classes):
     np.testing.assert_allclose(priors, wanted, atol=1e-12)
 
 
+@pytest.mark.parametrize("classes", [2, 7, 30])
+def test_posteriors_without_information_give_the_training_priors(isa, rng, classes):
+    training = rng.dirichlet(np.ones(classes))
+    priors = fp.estimate_priors(np.tile(training, (200_000, 1)), training_priors=training)
+    np.testing.assert_allclose(priors, training, rtol=1e-11)
+
+
 def test_priors_are_matched_by_label(rng):
     table = shifted(rng, 100, [0.5, 0.5], [0.8, 0.2], 2)
     frame, training = pd.DataFrame(table, columns=["no", "maybe"]), {"maybe": 0.2, "no": 0.8}

@@ -15,8 +15,9 @@ from fastprml.probability._validation import class_prior, class_table
 
 _LAST_STEP = 1e-10
 _FLOOR = 1e-30  # of a prior during the search, so that it can always grow again
-_ROUNDING = 1e-13  # of a mean log-likelihood
+_ROUNDING = 1e-13  # of a mean over the rows
 _MOST_STEPS = 500
+_MOST_PAIRED = 16  # up to so many classes, the kernel sums the products of each two
 _PADDING = 8  # the kernel reads whole vectors
 
 
@@ -65,6 +66,7 @@ class _Point(NamedTuple):
     priors: Array
     shares: Array  # of the posteriors, which equal the priors at the maximum
     squares: Array
+    products: Array | None  # minus the Hessian, for changes relative to the priors
     log_likelihood: float
 
 
@@ -75,17 +77,22 @@ class _Likelihood:
         self._vectors = np.zeros((2, len(training) + _PADDING))
 
     def at(self, priors: Array) -> _Point:
-        priors = np.maximum(priors / priors.sum(), _FLOOR)
+        priors, size = np.maximum(priors / priors.sum(), _FLOOR), len(priors)
         means = self._means(priors, None)
-        return _Point(priors, means[: len(priors)], means[len(priors) : -1], means[-1])
+        shares, seconds = means[1 : size + 1], means[size + 1 :]
+        if size > _MOST_PAIRED:
+            return _Point(priors, shares, seconds, None, means[0])
+        lower = seconds.reshape(size, size)
+        return _Point(priors, shares, lower.diagonal(), np.maximum(lower, lower.T), means[0])
 
     def curvature(self, priors: Array, direction: Array) -> Array:
-        """Minus the Hessian times ``direction``, both for changes relative to the priors."""
+        """The point's ``products`` times ``direction``, where they are too many to hold."""
         self._vectors[1, :-_PADDING] = direction
-        return self._means(priors, self._vectors[1])[: len(priors)]
+        return self._means(priors, self._vectors[1])[1 : len(priors) + 1]
 
     def _means(self, priors: Array, direction: Array | None) -> Array:
-        ratios, sums = self._vectors[0], np.empty(2 * len(priors) + 1)
+        ratios, size = self._vectors[0], len(priors)
+        sums = np.empty(1 + size + size * (size if size <= _MOST_PAIRED else 1))
         np.divide(priors, self.training, out=ratios[:-_PADDING])
         kernel = DECISIONS[FLOAT64].share_sums
         if not kernel(self.table, self.weights, SUM_TOLERANCE, ratios, direction, sums):
@@ -117,16 +124,22 @@ def _maximise(likelihood: _Likelihood) -> Array:
 
 
 def _newton_step(likelihood: _Likelihood, point: _Point) -> Array:
-    """The relative change of each prior, by conjugate gradients: no K × K matrix is needed.
+    """The relative change of each prior. For many classes, conjugate gradients need no matrix.
 
     Coleman and Li's damping slows a prior as it nears the bound that it is heading for.
     """
     priors, residual = point.priors, point.shares - point.priors
+    residual[np.abs(residual) < 4 * _ROUNDING * priors] = 0  # or noise would move a flat maximum
     damping = np.where(residual < 0, -residual, residual * priors) + _ROUNDING * point.squares
     diagonal = point.squares + damping + _FLOOR**4
+    if point.products is not None:
+        roots = diagonal**-0.5  # which keep the digits of a rare class
+        matrix = point.products * roots * roots[:, None]
+        matrix.flat[:: len(roots) + 1] = 1
+        return np.asarray(roots * np.linalg.solve(matrix, roots * residual))
     step, direction = np.zeros(len(priors)), residual / diagonal
     norm = (residual * direction).sum()
-    enough = max(norm * min(math.sqrt(norm), 0.01), 1e-31)
+    enough = max(norm * min(math.sqrt(norm), 0.01), _ROUNDING**2)
     for _ in range(min(2 * len(priors), 200)):
         if norm <= enough:
             break

@@ -16,6 +16,13 @@ from fastprml._native.simd.vector cimport (
 )
 
 
+cdef enum:
+    MOST_PAIRED = 16  # classes, as in fastprml.decision._label_shift
+
+cdef enum Second:  # what is summed beside the shares
+    SQUARES, PAIRS, NOTHING
+
+
 cdef struct Shift:
     Table posteriors
     const double* weights  # or NULL
@@ -29,12 +36,15 @@ cdef inline vec by_class(const real* values, Py_ssize_t k, bint across) noexcept
 
 
 cdef inline bint add_shares(
-    const Shift* job, Rows* rows, const real* weights, vec* sums, bint directed, bint across
+    const Shift* job, Rows* rows, const real* weights, vec* sums, Second second, bint across
 ) noexcept nogil:
-    cdef Py_ssize_t k, count, first = 0, vectors = rows.vectors
+    cdef bint directed = second == NOTHING
+    cdef vec[MOST_PAIRED] shares
+    cdef Py_ssize_t j, k, count, first = 0, vectors = rows.vectors
     cdef const real* ratios = job.ratios
     cdef const real* direction = job.direction
     cdef vec weight, total, along, term, inverse, logs = splat(0)
+    cdef vec* seconds = sums + 1 + vectors
     cdef mask present
     cdef Tile tile
     while first < rows.count:
@@ -64,18 +74,25 @@ cdef inline bint add_shares(
             logs = fma(weight, log_normal(total), logs)
         for k in range(vectors):
             term = only(present, entry(tile, k, across) * by_class(ratios, k, across) * inverse)
-            sums[k] = fma(weight, term, sums[k])
-            if not directed:
-                sums[vectors + k] = fma(weight * term, term, sums[vectors + k])
+            sums[1 + k] = fma(weight, term, sums[1 + k])
+            if second == SQUARES:
+                seconds[k] = fma(weight * term, term, seconds[k])
+            elif second == PAIRS:
+                shares[k], term = term, weight * term
+                for j in range(k + 1):
+                    seconds[k * vectors + j] = fma(term, shares[j], seconds[k * vectors + j])
         first += rows.batch
-    sums[2 * vectors] = logs
+    sums[0] = logs
     return True
 
 
 cdef bint shares_block(const void* address, Block* block) noexcept nogil:
     cdef const Shift* job = <const Shift*> address
-    cdef Rows* rows = lead(block, &job.posteriors, 0)
-    cdef Py_ssize_t k, half, width = rows.width, size = 2 * rows.vectors + 1
+    cdef Py_ssize_t k, line, width = job.posteriors.width
+    cdef bint paired = width <= MOST_PAIRED
+    cdef Rows* rows = own_rows(block, &job.posteriors)
+    arrange(block, rows, paired or goes_across(rows), 0)
+    cdef Py_ssize_t lines = 1 + (width if paired else 1), size = 1 + lines * rows.vectors
     cdef vec* sums = <vec*> memset(vectors_in(block, size), 0, size * sizeof(vec))
     cdef real* weights = <real*> job.weights
     cdef vec* own
@@ -83,18 +100,20 @@ cdef bint shares_block(const void* address, Block* block) noexcept nogil:
     if weights:
         weights += block.start
     if job.direction and rows.across:
-        valid = add_shares(job, rows, weights, sums, True, True)
+        valid = add_shares(job, rows, weights, sums, NOTHING, True)
     elif job.direction:
-        valid = add_shares(job, rows, weights, sums, True, False)
+        valid = add_shares(job, rows, weights, sums, NOTHING, False)
+    elif paired:
+        valid = add_shares(job, rows, weights, sums, PAIRS, True)
     elif rows.across:
-        valid = add_shares(job, rows, weights, sums, False, True)
+        valid = add_shares(job, rows, weights, sums, SQUARES, True)
     else:
-        valid = add_shares(job, rows, weights, sums, False, False)
-    for half in range(2):
-        own = sums + half * rows.vectors
+        valid = add_shares(job, rows, weights, sums, SQUARES, False)
+    block.part[0] = lane_sum(sums[0]) if rows.across else lane_max(sums[0])
+    for line in range(lines):
+        own = sums + 1 + line * rows.vectors
         for k in range(width):
-            block.part[half * width + k] = lane_sum(own[k]) if rows.across else (<real*> own)[k]
-    block.part[2 * width] = lane_sum(sums[size - 1]) if rows.across else lane_max(sums[size - 1])
+            block.part[1 + line * width + k] = lane_sum(own[k]) if rows.across else (<real*> own)[k]
     return valid
 
 
@@ -104,8 +123,9 @@ def share_sums(
 ):
     """Fill `out` with weighted sums over rows. False unless those are distributions.
 
-    They are of each class's share, of its square, and last of the logarithm of the normaliser. With
-    a `direction`, the first are of each share times `shares @ direction`, and the rest are 0.
+    First comes that of the logarithm of the normaliser, and then those of the shares. Those of
+    their squares follow, or for a few classes the lower triangle of a matrix of their products.
+    With a `direction`, there are only those of each share times `shares @ direction`.
     """
     cdef Shift job
     describe_rows(&job.posteriors, posteriors, False)
