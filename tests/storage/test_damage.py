@@ -37,6 +37,19 @@ def test_random_damage_is_refused_or_harmless(rng):
     try_one(rng)
 
 
+@pytest.mark.parametrize(
+    "transfer",
+    [
+        lambda content: content.replace(b"\n", b"\r\n"),
+        lambda content: content.decode("latin-1").encode(),
+        lambda content: content.decode(errors="replace").encode(),
+    ],
+)
+def test_a_file_that_was_moved_as_text_is_refused(transfer):
+    with pytest.raises(ValueError, match="damaged"):
+        loaded(transfer(original("fit")))
+
+
 def test_every_truncation_is_refused():
     content = original("scalar_gaussian")
     for length in range(len(content)):
@@ -136,7 +149,6 @@ def test_a_right_checksum_does_not_excuse_a_wrong_entry(name, entry, value, mess
 
 @pytest.mark.process
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on memory")
-@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer needs more memory")
 def test_the_fuzzer_runs_under_its_memory_cap():
     modest = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OMP_NUM_THREADS": "2"}
     command = sys.executable, "-m", "tests.storage.fuzz", "1"
