@@ -7,7 +7,7 @@ import numpy as np
 from fastprml._arrays import FLOAT32, FLOAT64, Array, DType, float_type
 from fastprml._input.options import positive_number
 from fastprml._input.output import check_out
-from fastprml._run.memory import empty_like
+from fastprml._run.memory import empty, empty_like
 
 Predictions = Literal["logits", "probabilities"]
 
@@ -33,6 +33,12 @@ def tempered(dtype: DType, temperature: float) -> tuple[DType, float]:
 
 def no_classes(name: str, shape: tuple[int, ...]) -> ValueError:
     return ValueError(f"{name} has shape {shape}, with no class along axis. Pass one or more.")
+
+
+def for_each_row(z: Array, name: str, axis: int, dtype: DType) -> Array:
+    if not z.shape[axis]:
+        raise no_classes(name, z.shape)
+    return empty(z.shape[:axis] + z.shape[axis + 1 :], dtype)
 
 
 def derivatives_of(

@@ -12,15 +12,15 @@ from fastprml._input.axes import Axis, as_targets, check_axis, check_rows, like,
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import check_choice, real_number, whole_number
 from fastprml._input.weights import as_weights, check_weights
-from fastprml._run.memory import empty
 from fastprml.losses._arguments import (
     Predictions,
     computing_type,
     derivatives_of,
+    for_each_row,
     no_classes,
     tempered,
 )
-from fastprml.losses._kernels import BUILDS, Outputs, Targets
+from fastprml.losses._kernels import BUILDS, Criterion, Outputs, Targets
 from fastprml.losses._refusals import refuse_categorical, refuse_swapped
 from fastprml.losses._results import (
     REDUCTIONS,
@@ -226,12 +226,49 @@ def _cross_entropy(
     z = as_numbers(predictions, name)
     axis = check_axis(axis, z, name, predictions)
     check_choice(reduction, "reduction", REDUCTIONS)
-    shape = z.shape
-    row_shape, n_classes = shape[:axis] + shape[axis + 1 :], shape[axis]
-    class_weight, ignore_index, smoothing, temperature = options or (None, None, 0.0, 1.0)
     if z.ndim > 1:
         names = name, "labels", "sample_weight"
         check_rows(names, predictions, labels, sample_weight, axis=int(axis == 0))
+    kernels, temperature, targets = read_criterion(
+        name, predictions, z, axis, labels, sample_weight, options, classes
+    )
+    y, weights, class_weights, ignored, _, _ = targets
+    grad, hess, in_place = derivatives_of(z, derivatives, out, y, weights, class_weights)
+    divisor, valid = float(z.size // z.shape[axis]), True
+    uneven = weights is not None or class_weights is not None or ignored == ignored
+    # The mean's divisor is needed before the gradient is written, and so is any error.
+    if in_place or (derivatives and uneven and reduction == "mean"):
+        read_rows = in_place or class_weights is not None
+        _, divisor, valid = kernels.check_targets(z, axis, targets, read_rows)
+    scale = reduced(1.0, divisor, "mean") if valid and derivatives and reduction == "mean" else 1.0
+    losses = for_each_row(z, name, axis, float_type(z)) if reduction == "none" else None
+    outputs = Outputs(losses, grad, hess, scale)
+    if valid and name == "logits":
+        total, weight, valid = kernels.logit_loss(z, axis, temperature, targets, outputs)
+    elif valid:
+        total, weight, valid = kernels.probability_loss(z, axis, targets, outputs)
+    if not valid:
+        skipped = None if options is None else ignored
+        p = z if name == "probabilities" else None
+        refuse_categorical(y, p, z.shape, axis, weights, skipped)
+    loss = reduced(total, weight, reduction) if losses is None else scalar_or_array(losses)
+    return loss, grad, hess, weight
+
+
+def read_criterion(
+    name: Predictions,
+    predictions: object,
+    z: Array,
+    axis: int,
+    labels: ArrayLike,
+    sample_weight: ArrayLike | None,
+    options: Options | None,
+    classes: ArrayLike | None = None,
+) -> Criterion:
+    """The labels and options of a loss of ``z``, whose axes are labelled by ``predictions``."""
+    shape = z.shape
+    row_shape, n_classes = shape[:axis] + shape[axis + 1 :], shape[axis]
+    class_weight, ignore_index, smoothing, temperature = options or (None, None, 0.0, 1.0)
     weights = None
     if sample_weight is not None:
         weights = as_weights(like(sample_weight, "sample_weight", predictions, name), row_shape)
@@ -252,37 +289,16 @@ def _cross_entropy(
     if soft and name == "probabilities":
         refuse_swapped(z, y)
 
-    dtype = float_type(z)
-    computing, temperature = tempered(dtype, temperature)
+    computing, temperature = tempered(float_type(z), temperature)
     if type(smoothing) is not float or smoothing:
         smoothing = _smoothing(smoothing)
     ignored = np.nan if ignore_index is None else _ignored(ignore_index, soft, n_classes)
-    given = class_weights = None
+    class_weights = None
     if class_weight is not None:
         given = per_class(class_weight, "class_weight", predictions, name, n_classes, axis)
         computing = _type_for_class_weights(given, n_classes, computing)
         class_weights = dense(given, computing)
-
-    kernels, targets = BUILDS[computing], Targets(y, weights, class_weights, ignored, smoothing)
-    grad, hess, in_place = derivatives_of(z, derivatives, out, y, weights, given)
-    divisor, valid = float(z.size // n_classes), True
-    uneven = weights is not None or class_weights is not None or ignore_index is not None
-    # The mean's divisor is needed before the gradient is written, and so is any error.
-    if in_place or (derivatives and uneven and reduction == "mean"):
-        _, divisor, valid = kernels.check_targets(z, axis, targets, in_place or given is not None)
-    scale = reduced(1.0, divisor, "mean") if valid and derivatives and reduction == "mean" else 1.0
-    losses = empty(row_shape, dtype) if reduction == "none" else None
-    outputs = Outputs(losses, grad, hess, scale)
-    if valid and name == "logits":
-        total, weight, valid = kernels.logit_loss(z, axis, temperature, targets, outputs)
-    elif valid:
-        total, weight, valid = kernels.probability_loss(z, axis, targets, outputs)
-    if not valid:
-        skipped = None if options is None else ignored
-        p = z if name == "probabilities" else None
-        refuse_categorical(y, p, shape, axis, weights, skipped)
-    loss = reduced(total, weight, reduction) if losses is None else scalar_or_array(losses)
-    return loss, grad, hess, weight
+    return BUILDS[computing], temperature, Targets(y, weights, class_weights, ignored, smoothing)
 
 
 def _smoothing(label_smoothing: float) -> float:

@@ -36,3 +36,7 @@ class Outputs(NamedTuple):
     gradient: Array | None
     hessian: Array | None
     scale: float  # of the gradient
+
+
+# The build that has the range for a categorical loss, its temperature, and its targets.
+Criterion = tuple["Kernels", float, Targets]

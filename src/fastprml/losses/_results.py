@@ -38,6 +38,38 @@ class GradHess(NamedTuple):
     hess: Array
 
 
+class LinearLossAndGrad(NamedTuple):
+    """A loss, and its derivatives by the features, the weight and the bias of a linear layer.
+
+    Examples
+    --------
+    >>> fp.linear_cross_entropy_and_grad([[2.0]], [[0.0], [0.0]], [1]).grad_weight
+    array([[ 1.],
+           [-1.]])
+    """
+
+    loss: FloatOrArray
+    grad_features: Any  # None for sparse features
+    grad_weight: Any
+    grad_bias: Any  # None without a bias
+
+
+class PredictionScores(NamedTuple):
+    """What `score_predictions` finds for each row.
+
+    Examples
+    --------
+    >>> fp.score_predictions([[0.0, 2.0, 1.0]], [2], top_k=2).top_indices
+    array([[1, 2]])
+    """
+
+    log_probability: FloatOrArray
+    rank: Any
+    entropy: FloatOrArray
+    top_indices: Array
+    top_log_probabilities: Array
+
+
 def scalar_or_array(values: Array) -> FloatOrArray:
     return values if values.ndim else float(values)
 

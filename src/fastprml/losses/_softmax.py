@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, DType, float_type
+from fastprml._arrays import FLOAT64, Array, float_type
 from fastprml._input.axes import Axis, check_axis, check_rows, like, per_class
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import nats_per_unit
 from fastprml._input.output import check_out
 from fastprml._run.memory import empty, empty_like
-from fastprml.losses._arguments import no_classes, tempered
+from fastprml.losses._arguments import for_each_row, tempered
 from fastprml.losses._kernels import BUILDS
 from fastprml.losses._results import FloatOrArray, scalar_or_array
 
@@ -174,58 +174,9 @@ def softmax_entropy(
     """
     z = as_numbers(logits, "logits")
     axis = check_axis(axis, z, "logits", logits)
-    values = _for_each_row(z, "logits", axis, float_type(z))
+    values = for_each_row(z, "logits", axis, float_type(z))
     computing, temperature = tempered(values.dtype, temperature)
     BUILDS[computing].entropy(z, axis, temperature, 1 / nats_per_unit(base), values)
-    return scalar_or_array(values)
-
-
-def softmax_kl_divergence(
-    p_logits: ArrayLike,
-    q_logits: ArrayLike,
-    *,
-    axis: Axis = -1,
-    temperature: float = 1.0,
-    base: float | None = None,
-) -> FloatOrArray:
-    """Relative entropy ``sum(p * log(p / q))`` of each row, between the softmaxes of two logits.
-
-    Parameters
-    ----------
-    p_logits, q_logits : array_like, shape (..., K)
-        The true distribution (the teacher), then its approximation (the student). A class that
-        only ``q_logits`` rules out with ``-inf`` gives ``inf``.
-    axis : int
-        The axis of the classes.
-    temperature : float
-        Divides both logits. The result is not multiplied by its square.
-    base : float, optional
-        2 for bits. The default is nats.
-
-    Returns
-    -------
-    ndarray of shape (...), or a float for one row
-
-    Examples
-    --------
-    >>> fp.softmax_kl_divergence([[0, -np.inf], [0, 0]], [[0, 0], [0, -np.inf]], base=2)
-    array([ 1., inf])
-    """
-    p = as_numbers(p_logits, "p_logits")
-    axis = check_axis(axis, p, "p_logits", p_logits)
-    if p.ndim > 1:
-        check_rows(("p_logits", "q_logits"), p_logits, q_logits, axis=int(axis == 0))
-        q = like(q_logits, "q_logits", p_logits, "p_logits", int(axis == 0))
-    else:
-        q = per_class(q_logits, "q_logits", p_logits, "p_logits", len(p))
-    if p.shape != q.shape:
-        raise ValueError(
-            f"q_logits has shape {q.shape}, but p_logits has {p.shape}. They must match; "
-            "np.broadcast_to repeats a row without copying it."
-        )
-    values = _for_each_row(p, "p_logits", axis, np.promote_types(float_type(p), float_type(q)))
-    computing, temperature = tempered(values.dtype, temperature)
-    BUILDS[computing].divergence(p, q, axis, temperature, 1 / nats_per_unit(base), values)
     return scalar_or_array(values)
 
 
@@ -250,12 +201,6 @@ def _per_class(
         axis = check_axis(axis, z, "logits", logits)
         getattr(BUILDS[computing], operation)(z, axis, temperature, result)
     return result if out is None else out
-
-
-def _for_each_row(z: Array, name: str, axis: int, dtype: DType) -> Array:
-    if not z.shape[axis]:
-        raise no_classes(name, z.shape)
-    return empty(z.shape[:axis] + z.shape[axis + 1 :], dtype)
 
 
 def _log_total(z: Array, axis: int) -> FloatOrArray:

@@ -2,6 +2,7 @@ from typing import Protocol, TypeAlias
 
 from fastprml._arrays import Array
 from fastprml.losses._kernels import BinaryTargets, Outputs, Targets
+from fastprml.losses._results import PredictionScores
 
 # The weighted sum of the losses, the divisor of their mean, and whether the input was valid.
 Totals: TypeAlias = tuple[float, float, bool]
@@ -14,8 +15,11 @@ class Kernels(Protocol):
         self, logits: Array, axis: int, temperature: float, scale: float, out: Array
     ) -> None: ...
     def divergence(
-        self, p: Array, q: Array, axis: int, temperature: float, scale: float, out: Array
+        self, p: Array, q: Array, axis: int, temperature: float, scale: float, outputs: Outputs
     ) -> None: ...
+    def score(
+        self, logits: Array, axis: int, temperature: float, targets: Targets, out: PredictionScores
+    ) -> bool: ...
     def check_targets(
         self, logits: Array, axis: int, targets: Targets, read_rows: bool
     ) -> Totals: ...

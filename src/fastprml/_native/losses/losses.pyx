@@ -19,6 +19,8 @@ include "rows.pxi"
 # Formulas
 include "softmax.pxi"
 include "entropy.pxi"
+include "divergence.pxi"
 include "labels.pxi"
+include "scores.pxi"
 include "cross_entropy.pxi"
 include "sigmoid.pxi"

@@ -1,6 +1,9 @@
 # The passes that write a result for each class.
 #
-# Needs: tiles/panels.pxi, row_stats.pxi
+# Needs: tiles/operands.pxi, tiles/panels.pxi, row_stats.pxi
+
+from libc.stdint cimport uint16_t, uint32_t
+from libc.string cimport memcpy
 
 from fastprml._native.simd.vector cimport LANES, load, prefetch, real, store, vec
 
@@ -49,3 +52,20 @@ cdef inline void write_results(
         write_lines(result, fetches, True, work, source, target, special)
     else:
         write_lines(result, fetches, False, work, source, target, special)
+
+
+cdef void round_to_bfloat16(const Table* table, const Panel* panel, Lines lines) noexcept nogil:
+    # To the nearest, with ties to even. The rows are contiguous, and the lines run along them.
+    cdef Py_ssize_t n, i, length = panel.length
+    cdef const real* source
+    cdef uint16_t* target
+    cdef float value
+    cdef uint32_t bits
+    for n in range(panel.count):
+        source = lines.start + n * lines.pitch
+        target = <uint16_t*> locate(&table.rows, panel.first + n) + panel.first_class
+        for i in range(length):
+            value = <float> source[i]
+            memcpy(&bits, &value, 4)
+            bits = bits + 0x7FFFU + (bits >> 16 & 1U) if value == value else 0x7FC00000U
+            target[i] = <uint16_t> (bits >> 16)

@@ -1,9 +1,8 @@
 # The one routine of the softmax family. For each panel of rows it reads the labels, finds the
-# peaks,
-# and calls the three steps of a `Formula`.
+# peaks, and calls the three steps of a `Formula`.
 #
 # Needs: tiles/operands.pxi, tiles/conversion.pxi, tiles/weights.pxi, tiles/panels.pxi,
-#   row_stats.pxi, sweeps.pxi
+#   row_stats.pxi, sweeps.pxi, results.pxi
 
 cimport numpy as cnp
 from libc.math cimport NAN
@@ -18,8 +17,7 @@ from fastprml._native.simd.vector cimport INF, LANES, NOT_A_NUMBER, real
 cdef enum:
     ROW_OVERHEAD = 6  # the logarithm, label and weight of a row cost as much as this many logits
     # Longer rows are cut into pieces, which bounds the scratch space and lets threads share one
-    # row.
-    # Columns are read many rows at a time, so their pieces are shorter.
+    # row. Columns are read many rows at a time, so their pieces are shorter.
     LONGEST_ROW = 1 << 19
     ROW_PIECE = 1 << 14
     LONGEST_COLUMN = 1 << 12
@@ -54,6 +52,7 @@ cdef struct RowJob:
     Settings settings
     Step read_labels  # NULL if there are none
     bint reads_logits, finds_peaks
+    bint whole_rows  # for a formula that cannot be merged from pieces
     double ignored  # NaN for none
     double tolerance  # of the sum of a row of probabilities
     real kept  # 1 - ε
@@ -73,7 +72,7 @@ cdef void start_job(RowJob* job, cnp.ndarray logits, int axis, double temperatur
     job.settings = Settings(exp_scale(temperature, LIFT), 1 / temperature, 0, INF, &ONES[0], 0)
     job.read_labels = NULL
     job.reads_logits = job.finds_peaks = True
-    job.stage, job.pieces = WHOLE_ROWS, 1
+    job.stage, job.pieces, job.whole_rows = WHOLE_ROWS, 1, False
 
 
 cdef void exchange(const RowJob* job, Work* work, int stop, bint outward) noexcept nogil:
@@ -119,7 +118,10 @@ cdef void process_panel(const RowJob* job, Work* work) noexcept nogil:
     job.formula.finish(job, work)
     if panel.writes:
         job.formula.write(job, work)
-        transfer(&job.result, panel, work.buffers[0], True)
+        if job.result.rows.encoding.size == 2:
+            round_to_bfloat16(&job.result, panel, work.result)
+        else:
+            transfer(&job.result, panel, work.buffers[0], True)
     if job.per_row.data and not panel.first_class:
         write(&job.per_row, 0, panel.first, panel.count, work.row_stats[VALUE])
 
@@ -201,6 +203,11 @@ cdef Totals run_rows(RowJob* job, Formula formula) except *:
         blocks = limited(
             plan(rows, cost * (1 + by_columns)), 1, rows, 512 // sizeof(real) if by_columns else 1
         )
+        totals.valid = add_up(process_block, job, blocks, &totals.loss, 2)
+        return totals
+    if job.whole_rows:  # as few at a time as fill a vector, which bounds the scratch space
+        job.logits.by_columns &= width <= LONGEST_ROW // 2
+        blocks = limited(plan(rows, cost), 1, LANES, LANES if job.logits.by_columns else 1)
         totals.valid = add_up(process_block, job, blocks, &totals.loss, 2)
         return totals
     job.pieces = (width - 1) // (COLUMN_PIECE if by_columns else ROW_PIECE) + 1
