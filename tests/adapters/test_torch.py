@@ -1,10 +1,15 @@
 import itertools
 import math
+from functools import partial
 
 import pytest
 
+import fastprml as fp
+from fastprml._run.memory import STORE
+
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
+checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
 ours = pytest.importorskip("fastprml.torch")
 REDUCTIONS = ["mean", "sum", "none"]
 
@@ -138,3 +143,206 @@ def test_a_tangent_is_refused_and_not_dropped():
         dual = torch.autograd.forward_ad.make_dual(torch.zeros(1, 2), torch.ones(1, 2))
         with pytest.raises(RuntimeError, match="jvp"):
             ours.cross_entropy(dual, torch.tensor([0]))
+
+
+def test_a_tangent_on_the_target_is_refused():
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(torch.eye(2), torch.ones(2, 2))
+        with pytest.raises(RuntimeError, match="target has a tangent"):
+            ours.cross_entropy(torch.zeros(2, 2), dual)
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_odd_targets_that_pytorch_takes(reduction):
+    certain = torch.zeros(1, 200).index_fill(1, torch.tensor(156), 1000)
+    target = torch.tensor([156], dtype=torch.uint8)  # which -100 wraps to
+    assert_same_as_pytorch("cross_entropy", certain, target, reduction=reduction)
+    one_row = torch.randn(3), torch.tensor([1])
+    torch.testing.assert_close(*(m.cross_entropy(*one_row, reduction=reduction) for m in (ours, F)))
+
+
+def test_a_lone_float64_logit_keeps_its_digits():
+    logit = torch.tensor(-1.0, dtype=torch.float64, requires_grad=True)
+    ours.binary_cross_entropy_with_logits(logit, torch.tensor(0.0)).backward()
+    assert logit.grad.item() == pytest.approx(0.2689414213699951, rel=1e-15)
+
+
+def test_changes_after_the_forward_pass_do_not_reach_the_gradient():
+    leaf, target = torch.zeros(1, 2, requires_grad=True), torch.tensor([0])
+    logits = leaf * 1
+    loss = ours.cross_entropy(logits, target)
+    logits /= 2
+    loss.backward(retain_graph=True)
+    target[0] = 1
+    loss.backward(retain_graph=True)
+    loss.backward()
+    assert leaf.grad.tolist() == [[-1.5, 1.5]]
+
+
+def test_the_core_refuses_to_drop_a_gradient():
+    student = torch.zeros(2, 3, requires_grad=True) * 1
+    with pytest.raises(ValueError, match=r"fastprml\.torch"):
+        fp.softmax_kl_divergence(torch.zeros(2, 3), student)
+    with pytest.raises(ValueError, match="requires a gradient"):
+        fp.softmax(student, out=student)
+    with pytest.raises(ValueError, match="p_logits requires a gradient"):
+        ours.softmax_kl_divergence(student, student)
+
+
+def test_modules_are_pytorchs():
+    z, weight = torch.randn(6, 3), torch.rand(3)
+    for name, target, options in [
+        ("CrossEntropyLoss", torch.arange(6) % 3, {"ignore_index": 1, "label_smoothing": 0.1}),
+        ("BCEWithLogitsLoss", torch.rand(6, 3), {"pos_weight": 1 + weight, "reduction": "none"}),
+    ]:
+        own, theirs = (getattr(home, name)(weight, **options) for home in (ours, torch.nn))
+        own.load_state_dict(theirs.state_dict())
+        torch.testing.assert_close(own(z, target), theirs(z, target))
+
+
+def with_gradients(function, *tensors):
+    leaves = [tensor.detach().requires_grad_() for tensor in tensors]
+    loss = function(*leaves)
+    upstream = torch.linspace(-1.5, 2, loss.numel(), dtype=loss.dtype).reshape(loss.shape)
+    return loss, torch.autograd.grad(loss, leaves, upstream)
+
+
+def pytorchs_divergence(p, q, temperature=1.0, reduction="mean"):
+    log_q, p = (q / temperature).log_softmax(-1), (p / temperature).softmax(-1)
+    losses = F.kl_div(log_q, p, reduction="none").sum(-1)
+    return losses if reduction == "none" else getattr(losses, reduction)()
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+@pytest.mark.parametrize("shape", [(5,), (7, 5), (2, 3, 70), (0, 5)], ids=str)
+def test_distillation_is_pytorchs(shape, reduction):
+    teacher, student = torch.randn(2, *shape)
+    teacher[..., 0] = -math.inf
+    own, theirs = (
+        partial(function, teacher, temperature=2, reduction=reduction)
+        for function in (ours.softmax_kl_divergence, pytorchs_divergence)
+    )
+    torch.testing.assert_close(
+        (own(student), with_gradients(own, student)),
+        (theirs(student), with_gradients(theirs, student)),
+        equal_nan=True,
+    )
+
+
+def linear(module, target, **options):
+    return lambda x, w, b: module.linear_cross_entropy(x, w, target, linear_bias=b, **options)
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+@pytest.mark.parametrize("soft", [False, True])
+@pytest.mark.parametrize(
+    ("rows", "classes"), [((), (5,)), ((9,), (5,)), ((0,), (5,)), ((9,), (5, 2))], ids=str
+)
+def test_linear_cross_entropy_is_pytorchs(rows, classes, soft, reduction):
+    layer = torch.randn(*rows, 4), torch.randn(*classes, 4), torch.randn(classes)
+    target = torch.randn(rows + classes).softmax(len(rows))
+    if not soft:
+        target = target.argmax(len(rows))
+        target[target == 1] = -100
+    for weight, smoothing in itertools.product([None, torch.rand(5)], [0, 0.2]):
+        options = {"weight": weight, "label_smoothing": smoothing, "reduction": reduction}
+        own, theirs = (linear(module, target, **options) for module in (ours, F))
+        torch.testing.assert_close(
+            (own(*layer), with_gradients(own, *layer)),
+            (theirs(*layer), with_gradients(theirs, *layer)),
+            equal_nan=True,
+        )
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+@pytest.mark.parametrize("buffer", [10**7, 50_000, 2000], ids=["whole", "few chunks", "many"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_a_half_precision_layer_is_about_as_accurate_as_pytorchs(
+    dtype, buffer, reduction, monkeypatch
+):
+    monkeypatch.setattr("fastprml.torch._tensors.BUFFER_BYTES", buffer)
+    layer = [t.to(dtype) for t in (torch.randn(400, 16), torch.randn(99, 16) / 4, torch.randn(99))]
+    target = torch.randint(99, (400,)).index_fill(0, torch.arange(0, 400, 5), -100)
+    own, theirs = (linear(module, target, reduction=reduction) for module in (ours, F))
+    exact = with_gradients(theirs, *(tensor.double() for tensor in layer))
+    loss, grads = with_gradients(own, *layer)
+    for got, wanted in zip((loss, *grads), (exact[0], *exact[1]), strict=True):
+        assert got.dtype == dtype
+        assert (got - wanted).norm() < torch.finfo(dtype).eps * wanted.norm()
+
+
+def every_loss(module, divergence, x, w, b):
+    target = (torch.arange(len(x)) % 7).index_fill(0, torch.tensor(1), -100)
+    z = F.linear(x, w, b)
+    return (
+        module.cross_entropy(z, target, label_smoothing=0.1)
+        + module.binary_cross_entropy_with_logits(z, torch.full(z.shape, 0.25))
+        + 4 * divergence(torch.ones_like(z).cumsum(1) / 8, z, temperature=2.0)
+        + linear(module, target)(x, w, b)
+        + linear(module, target, reduction="none")(x, w, b).square().mean()
+    )
+
+
+OURS = partial(every_loss, ours, ours.softmax_kl_divergence)
+THEIRS = partial(every_loss, F, lambda p, q, **o: pytorchs_divergence(p.float(), q.float(), **o))
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        pytest.param(lambda f: f, id="eager"),
+        pytest.param(lambda f: partial(checkpoint, f, use_reentrant=False), id="checkpoint"),
+        pytest.param(
+            partial(torch.compile, fullgraph=True, dynamic=True, backend="aot_eager"), id="traced"
+        ),
+        pytest.param(
+            partial(torch.compile, fullgraph=True), id="compiled", marks=pytest.mark.process
+        ),
+    ],
+)
+def test_a_step_with_every_loss(wrap, autocast):
+    layer = torch.randn(12, 8), torch.randn(70, 8) / 3, torch.randn(70)
+    torch.compiler.reset()
+    with torch.autocast("cpu", enabled=autocast):
+        loss, grads = with_gradients(wrap(OURS), *layer)
+        wanted = with_gradients(THEIRS, *layer)
+    assert loss.dtype == torch.float32
+    tolerance = 2 * torch.finfo(torch.bfloat16).eps if autocast else 1e-5
+    for got, other in zip((loss, *grads), (wanted[0], *wanted[1]), strict=True):
+        assert (got - other).norm() < tolerance * other.norm()
+
+
+def test_every_backward_gives_the_same():
+    layer = [t.requires_grad_() for t in (torch.randn(12, 8), torch.randn(7, 8), torch.randn(7))]
+    loss = 3 * OURS(*layer)
+    first = [grad.clone() for grad in torch.autograd.grad(loss, layer, retain_graph=True)]
+    loss.backward(retain_graph=True)
+    loss.backward()
+    torch.testing.assert_close([t.grad for t in layer], [2 * grad for grad in first])
+
+
+def test_checkpointing_frees_the_gradient():
+    logits, target = torch.zeros(600, 1000, requires_grad=True), torch.zeros(600, dtype=int)
+    STORE.kept.clear()
+    loss = checkpoint(ours.cross_entropy, logits, target, use_reentrant=False)
+    assert [len(block) for block, _ in STORE.kept.values()] == [logits.nbytes]
+    loss.backward()
+    assert logits.grad[0, 0].item() == pytest.approx(-0.999 / 600)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_opcheck(dtype, reduction):
+    z, x, w = (torch.randn(shape, dtype=dtype).T for shape in [(70, 6), (4, 6), (4, 70)])
+    target, soft, last = torch.arange(6), torch.rand(6, 70), (reduction, dtype, True)
+    z, x, w = (tensor.requires_grad_() for tensor in (z, x, w))
+    wanted = reduction != "none", reduction != "none", False
+    for name, arguments in {
+        "cross_entropy": (z, target, None, -100, 0.1, *last),
+        "binary_cross_entropy_with_logits": (z, soft, None, soft[0], *last),
+        "softmax_kl_divergence": (z, soft, 2.0, *last),
+        "linear_cross_entropy": (x, w, None, target, None, 2, 0.0, None, *last[:2], *wanted),
+    }.items():
+        torch.library.opcheck(getattr(torch.ops.fastprml, name).default, arguments)

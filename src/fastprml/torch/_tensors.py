@@ -1,0 +1,94 @@
+"""From the core's arrays to tensors, and the products of bfloat16, which BLAS lacks."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+from torch import Tensor
+
+from fastprml._arrays import FLOAT32, Array, DType
+from fastprml._run import memory
+from fastprml.losses._layer import BUFFER_BYTES, Layer, Wanted
+
+_BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+_LEAST_CLASSES = 64  # the kernel writes bfloat16 only along rows, and shorter ones go across
+_MOST_ROUNDINGS = 8  # of the weight's gradient, one for each chunk; past that it sums in float32
+
+
+def as_tensor(array: Array) -> Tensor:
+    if array.dtype == _BFLOAT16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def empty_like(like: Tensor, dtype: torch.dtype) -> Tensor:
+    """As ``torch.empty_like``, in the memory that large results reuse."""
+    size = like.numel() * dtype.itemsize
+    if size < memory.SMALLEST_KEPT:
+        return torch.empty_like(like, dtype=dtype)
+    flat = torch.from_numpy(memory.empty((size,), np.dtype(np.uint8))).view(dtype)
+    return flat.as_strided(like.shape, _strides(like)).detach()
+
+
+def laid_out(array: Array, like: Tensor, dtype: torch.dtype) -> Tensor:
+    """``array`` with the strides and type that the compiler was promised."""
+    tensor = as_tensor(array)
+    if tensor.dtype == dtype and tensor.stride() == _strides(like):
+        return tensor.detach()
+    return empty_like(like, dtype).copy_(tensor)
+
+
+def _strides(like: Tensor) -> tuple[int, ...]:
+    return torch.empty_like(like, device="meta").stride()
+
+
+def layer_for(input: Tensor, weight: Tensor) -> type[Layer]:
+    """Without oneDNN's kernels, PyTorch's product of bfloat16 is far slower than BLAS's float32."""
+    suits = input.dtype == weight.dtype == torch.bfloat16 and len(weight) >= _LEAST_CLASSES
+    has_kernels = torch.backends.mkldnn.is_available  # type: Any
+    fast = suits and has_kernels() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return BFloat16Layer if fast else Layer
+
+
+class BFloat16Layer(Layer):
+    """The logits and their gradient are rounded to bfloat16, as PyTorch's own are."""
+
+    def __init__(
+        self, weight: Array, bias: Array | None, dtype: DType, wanted: Wanted, shared: bool
+    ) -> None:
+        super().__init__(weight, bias, _BFLOAT16, wanted, shared)
+        self._weight = as_tensor(weight)
+        self._bias = None if bias is None else as_tensor(bias).bfloat16()
+
+    def chunk_rows(self, n_rows: int, extra_bytes: int) -> int:
+        n_classes, n_features = self.weight.shape
+        rows: int = BUFFER_BYTES // (2 * n_classes + 16 * n_features + extra_bytes)
+        self._sum_type = _BFLOAT16 if n_rows <= _MOST_ROUNDINGS * rows else FLOAT32
+        return rows
+
+    def forward(self, x: Array, logits: Array) -> None:
+        if self._bias is None:
+            torch.mm(as_tensor(x), self._weight.T, out=as_tensor(logits))
+        else:
+            torch.addmm(self._bias, as_tensor(x), self._weight.T, out=as_tensor(logits))
+
+    def backward(self, x: Array, grad: Array, factors: Array) -> Any:
+        rows, by_logits = as_tensor(x), as_tensor(grad)
+        if self.wanted.weight:
+            self._add_to_weight(rows, by_logits)
+        with torch.autocast("cpu", enabled=False):
+            if self.grad_bias is not None:
+                self.grad_bias += (as_tensor(factors).bfloat16() @ by_logits).float().numpy()
+            return (by_logits @ self._weight).float().numpy() if self.wanted.features else None
+
+    def _add_to_weight(self, rows: Tensor, grad: Tensor) -> None:
+        if fresh := self.grad_weight is None:
+            self.grad_weight = memory.empty_like(self.weight, self._sum_type)
+        total = as_tensor(self.grad_weight)
+        if self._sum_type == _BFLOAT16:
+            total.addmm_(grad.T, rows, beta=0 if fresh else 1)
+            return
+        for tile in self._tiles(0, len(total)):
+            part = torch.mm(grad[:, tile].T, rows, out=rows.new_empty(0))
+            (total[tile].copy_ if fresh else total[tile].add_)(part)
