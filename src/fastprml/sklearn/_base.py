@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import fastprml as fp
 from fastprml._arrays import FLOAT32, FLOAT64, Array
-from fastprml._input.axes import check_rows, is_plain
+from fastprml._input.axes import as_distribution, check_rows, is_plain, matched
 from fastprml._input.containers import column_names, has
 from fastprml._input.labels import as_labels
 from fastprml._input.numbers import as_numbers
@@ -46,17 +47,26 @@ def training_data(
     return rows, targets, weights.astype(FLOAT64)
 
 
-def features(estimator: BaseEstimator, X: ArrayLike) -> Array:
+def features(estimator: BaseEstimator, X: ArrayLike, **options: Any) -> Array:
     """The rows to predict for, checked against those that ``estimator`` was fitted to."""
     check_is_fitted(estimator)
-    return np.asarray(
-        validate_data(estimator, with_gaps_shown(X, "X"), reset=False, dtype=[FLOAT64, FLOAT32])
-    )
+    X = with_gaps_shown(X, "X")
+    rows: Array = validate_data(estimator, X, reset=False, dtype=[FLOAT64, FLOAT32], **options)
+    return rows if issparse(rows) else np.asarray(rows)
 
 
-def moments(rows: Array, weights: Array | None) -> tuple[Array, Array]:
+def shares(weights: Array | None) -> Array | None:
+    return None if weights is None else weights / weights.sum()
+
+
+def moments(rows: Any, weights: Array | None) -> tuple[Array, Array]:
     """The mean and variance of each column."""
-    p = None if weights is None else weights / weights.sum()
+    if has(rows, "tocsr"):
+        rows = rows.astype(FLOAT64)  # a copy, in which entries that repeat can be added up
+        rows.sum_duplicates()
+        mean, variance = mean_variance_axis(rows, 0, weights)
+        return mean, np.maximum(variance, 0)
+    p = shares(weights)
     return np.asarray(fp.expectation(rows, p), FLOAT64), np.asarray(fp.variance(rows, p), FLOAT64)
 
 
@@ -75,6 +85,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(self.classes_) < 2:
             raise ValueError(f"y holds only one class, {self.classes_[0]}. Two or more are needed.")
         return labels
+
+    def _by_class(self, value: Any, name: str) -> Array:
+        """A number for each class, given by label or in the order of ``classes_``."""
+        count = len(self.classes_)
+        values = matched(as_distribution(value, name), name, -1, self.classes_, "y", count)
+        if values.shape != (count,):
+            raise ValueError(f"{name} has shape {values.shape}, for {count} classes.")
+        return values
 
     def decision_function(self, X: ArrayLike) -> Array:
         """The logits, (rows, classes); with two classes the log-odds of the second, (rows,)."""

@@ -1,5 +1,7 @@
 """The generative classifier."""
 
+import contextlib
+import warnings
 from typing import Self
 
 import numpy as np
@@ -7,9 +9,10 @@ from numpy.typing import ArrayLike
 
 import fastprml as fp
 from fastprml._arrays import FLOAT64, Array
-from fastprml._input.axes import as_distribution, matched
 from fastprml._input.options import real_number
-from fastprml.sklearn._base import Classifier, features, training_data
+from fastprml.sklearn._base import Classifier, features, moments, shares, training_data
+
+_LEAST_VARIANCE = 1e-6  # in a singular class, as a share of the feature's variance in all the rows
 
 
 class GaussianClassifier(Classifier):
@@ -22,7 +25,9 @@ class GaussianClassifier(Classifier):
     priors : array of shape (classes,), optional
         p(k), by label or in the order of ``classes_``. By default, the frequencies in ``y``.
     reg_param : float in [0, 1]
-        Each covariance becomes ``(1 − reg_param) Σ + reg_param I``.
+        Each covariance becomes ``(1 − reg_param) Σ + reg_param I``. With 0, a singular one
+        gets a warning, and a millionth of each feature's overall variance. A class that is one
+        point, in more rows than there are features, is an error.
 
     Attributes
     ----------
@@ -43,38 +48,49 @@ class GaussianClassifier(Classifier):
         self.priors = priors
         self.reg_param = reg_param
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit to the rows ``X``, of shape (rows, features), and their classes ``y``."""
-        rows, targets, _ = training_data(self, X, y)
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows ``X``, of shape (rows, features), and their classes ``y``.
+
+        A weight of 2 counts as two rows. A class whose rows all have weight 0 is left out.
+        """
+        rows, targets, weights = training_data(self, X, y, sample_weight)
+        if weights is not None and not weights.all():
+            rows, targets, weights = (each[weights > 0] for each in (rows, targets, weights))
         labels = self._learn_classes(targets)
         if not 0 <= real_number(self.reg_param, "reg_param") <= 1:
             raise ValueError(f"reg_param is {self.reg_param}. Pass a number from 0 to 1.")
-        priors = np.bincount(labels) / len(labels) if self.priors is None else self.priors
-        priors = matched(
-            as_distribution(priors, "priors"), "priors", -1, self.classes_, "y", len(self.classes_)
-        )
-        if priors.shape != self.classes_.shape:
-            raise ValueError(f"priors has shape {priors.shape}, for {len(self.classes_)} classes.")
+        priors = shares(np.bincount(labels, weights)) if self.priors is None else self.priors
+        priors = self._by_class(priors, "priors")
         # With evidence that favours no class, the posterior is the prior, checked and normalised.
         self.priors_ = fp.posterior(priors, np.ones(len(priors))).probabilities
         self.gaussians_ = [
-            self._fit_class(rows.compress(labels == k, axis=0), name)
+            self._fit_class(rows, weights, labels == k, name)
             for k, name in enumerate(self.classes_)
         ]
         return self
 
-    def _fit_class(self, rows: Array, name: object) -> fp.Gaussian:
+    def _fit_class(
+        self, every_row: Array, weights: Array | None, members: Array, name: object
+    ) -> fp.Gaussian:
+        rows, own = every_row.compress(members, 0), None if weights is None else weights[members]
+        if not self.reg_param:
+            with contextlib.suppress(ValueError):
+                return fp.Gaussian.fit(rows, sample_weight=own)
+        size = f"class {name}, which has {len(rows)} sample(s) of {rows.shape[1]} feature(s)"
+        advice = f"Raise reg_param above {self.reg_param}."
+        rows, added = rows.astype(FLOAT64, copy=False), np.full(rows.shape[1], self.reg_param)
+        # Too few rows may hide a class's spread. Enough rows, all the same, show that it has none.
+        is_a_point = len(rows) > rows.shape[1] and (rows == rows[0]).all()
+        if not (self.reg_param or is_a_point):
+            variance = moments(every_row, weights)[1]
+            added = _LEAST_VARIANCE * np.where(variance > 0, variance, 1)
+            message = f"The covariance is singular in {size}, so a little was added to it. {advice}"
+            warnings.warn(message, stacklevel=2)
+        shrunk = (1 - self.reg_param) * fp.covariance(rows, p=shares(own)) + np.diag(added)
         try:
-            if not self.reg_param:
-                return fp.Gaussian.fit(rows)
-            shrunk = (1 - self.reg_param) * fp.covariance(rows)
-            shrunk += self.reg_param * np.eye(rows.shape[1])
-            return fp.Gaussian(fp.expectation(rows), covariance=shrunk)
+            return fp.Gaussian(fp.expectation(rows, shares(own)), covariance=shrunk)
         except ValueError as error:
-            raise ValueError(
-                f"No Gaussian fits class {name}, which has {len(rows)} sample(s) of "
-                f"{rows.shape[1]} feature(s). Raise reg_param above {self.reg_param}."
-            ) from error
+            raise ValueError(f"No Gaussian fits {size}. {advice}") from error
 
     def _logits(self, X: ArrayLike) -> Array:
         """log p(x, k)."""

@@ -1,0 +1,72 @@
+"""L-BFGS for a smooth convex function, from a given guess at the inverse Hessian.
+
+SciPy's takes no such guess, and on a million parameters its own steps cost more than the function.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastprml._arrays import Array
+
+_MEMORY = 10  # steps
+_SUFFICIENT = 1e-4  # the share of the promised decrease that a step must give
+_MOST_TRIALS = 40
+
+Objective = Callable[[Array], tuple[float, Array]]
+
+
+def minimize(
+    objective: Objective,
+    precondition: Callable[[Array], Array],
+    is_done: Callable[[Array], bool],
+    point: Array,
+    max_iter: int,
+) -> tuple[Array, int, bool]:
+    """The last point, the number of steps, and whether the gradient there ``is_done``.
+
+    ``precondition(v)`` is roughly the inverse Hessian times v.
+    """
+    steps, changes = np.empty((2, _MEMORY, len(point)), point.dtype)  # rings, of s and of y
+    products, ring = np.zeros((_MEMORY, _MEMORY)), list[int]()  # sᵢ·yⱼ; the oldest place first
+    value, grad = objective(point)
+    for iteration in range(max_iter):
+        if is_done(grad):
+            return point, iteration, True
+        if ring:
+            # The two-loop recursion, with each loop as a triangular solve.
+            s, y, last = steps[: len(ring)], changes[: len(ring)], ring[-1]
+            inverse = np.linalg.inv(products[: len(ring), : len(ring)]).astype(point.dtype)
+            alpha = inverse @ (s @ grad)
+            direction = precondition(grad - alpha @ y)
+            direction *= float(products[last, last] / (y[last] @ precondition(y[last])))
+            beta = inverse.T @ (products.diagonal()[: len(ring)] * alpha - y @ direction)
+            direction += beta.astype(point.dtype) @ s
+        else:
+            direction = precondition(grad)
+        if (found := _search(objective, point, value, grad, direction)) is None:
+            return point, iteration, False
+        step, value, new_grad = found
+        change, point, grad = new_grad - grad, point + step, new_grad
+        if step @ change > 0:  # as it is for a convex function, but for rounding
+            place = ring.pop(0) if len(ring) == _MEMORY else len(ring)
+            ring.append(place)
+            steps[place], changes[place], products[place] = step, change, 0
+            products[: len(ring), place] = steps[: len(ring)] @ change
+    return point, max_iter, is_done(grad)
+
+
+def _search(
+    objective: Objective, point: Array, value: float, grad: Array, direction: Array
+) -> tuple[Array, float, Array] | None:
+    """A step against ``direction`` that lowers the function, and its value and gradient there."""
+    length, slope = 1.0, float(grad @ direction)
+    for _ in range(_MOST_TRIALS if slope > 0 else 0):
+        step = -length * direction
+        new_value, new_grad = objective(point + step)
+        # Near the minimum, rounding hides the decrease. Still going downhill proves it too.
+        new_slope = float(new_grad @ direction)
+        if new_value <= value - _SUFFICIENT * length * slope or new_slope >= _SUFFICIENT * slope:
+            return step, new_value, new_grad
+        length *= min(0.9, max(0.1, slope / (slope - new_slope))) if new_slope < 0 else 0.5
+    return None

@@ -1,0 +1,107 @@
+"""Sparse rows, weights and warm starts, against scikit-learn's own solvers."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_iris, load_wine
+from sklearn.linear_model import LogisticRegression
+
+from fastprml.sklearn import GaussianClassifier, SoftmaxRegression
+
+
+def assert_is_the_optimum(X, y, sample_weight=None, **options):
+    got = SoftmaxRegression(tol=1e-9, **options).fit(X, y, sample_weight)
+    wanted = LogisticRegression(solver="newton-cg", tol=1e-10, **options)
+    wanted.fit(X.astype(float), y, sample_weight)
+    np.testing.assert_allclose(got.predict_proba(X), wanted.predict_proba(X), atol=1e-5)
+    np.testing.assert_allclose(got.coef_, wanted.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, lambda X: X.toarray()])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("n_classes", "dtype"), [(2, "f8"), (4, "f4"), (3, "i8")])
+def test_many_rare_features(rng, kind, fit_intercept, n_classes, dtype):
+    X = rng.poisson(0.02, (150, 1100)).astype(dtype)
+    X[:, 0], X[:, 1] = 0, 3
+    y, weights = rng.integers(n_classes, size=150), rng.poisson(2, 150)
+    assert_is_the_optimum(kind(sparse.coo_array(X)), y, weights, fit_intercept=fit_intercept)
+
+
+def test_entries_of_a_sparse_row_that_repeat_add_up_and_stay(rng):
+    X = sparse.csr_array((rng.random(80), rng.integers(3, size=80), np.arange(0, 81, 4)))
+    y, before = np.arange(20) % 2, X.data.copy()
+    models = [SoftmaxRegression(tol=1e-9).fit(rows, y) for rows in (X, X.toarray())]
+    np.testing.assert_allclose(models[0].coef_, models[1].coef_, atol=1e-6)
+    np.testing.assert_array_equal(X.data, before)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 5, 2: 0.5}], ids=str)
+def test_class_weights(class_weight):
+    X, y = load_iris(return_X_y=True)
+    assert_is_the_optimum(X[40:], y[40:], class_weight=class_weight)
+
+
+def test_class_weights_are_matched_by_label_and_checked():
+    X, y = [[0], [1], [2], [3]], list("abab")
+    by_series, by_dict = (
+        SoftmaxRegression(class_weight=kind({"b": 9, "a": 1})).fit(X, y)
+        for kind in (pd.Series, dict)
+    )
+    np.testing.assert_array_equal(by_series.coef_, by_dict.coef_)
+    for bad in ("even", {"a": -1}, {"a": 0, "b": 0}, {"c": 1}, [1, 2, 3]):
+        with pytest.raises(ValueError, match="class_weight"):
+            SoftmaxRegression(class_weight=bad).fit(X, y)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_warm_start_goes_on_from_the_last_fit(kind, n_classes):
+    X, y = load_wine(return_X_y=True)
+    model = SoftmaxRegression(warm_start=True).fit(kind(X), y % n_classes)
+    coef = model.coef_
+    assert model.fit(kind(X), y % n_classes).n_iter_ == 0
+    np.testing.assert_allclose(model.coef_, coef, atol=1e-12)
+    cold = SoftmaxRegression().fit(X[:, :5], y)
+    np.testing.assert_array_equal(model.fit(X[:, :5], y).coef_, cold.coef_)
+
+
+def test_float32_rows_reach_the_same_model():
+    X, y = load_wine(return_X_y=True)
+    single, double = (SoftmaxRegression().fit(X.astype(dtype), y) for dtype in ("f4", "f8"))
+    np.testing.assert_allclose(single.predict_proba(X), double.predict_proba(X), atol=2e-3)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_threads_change_no_bit_of_a_fit(rng, threads, kind):
+    X, y = kind(rng.poisson(0.5, (20_000, 40)) * 1.0), rng.integers(5, size=20_000)
+    fits = []
+    for count in (1, 3):
+        threads(count)
+        fits.append(SoftmaxRegression().fit(X, y).coef_)
+    np.testing.assert_array_equal(*fits)
+
+
+def test_a_pickle_without_the_newer_parameters_can_be_refitted():
+    model = SoftmaxRegression()
+    del model.class_weight, model.warm_start
+    assert pickle.loads(pickle.dumps(model)).fit([[0], [1]], [0, 1]).predict([[2]]) == 1
+
+
+@pytest.mark.parametrize("reg_param", [0, 0.2])
+def test_a_gaussians_weight_counts_as_repeated_rows(rng, reg_param):
+    X, y = load_iris(return_X_y=True)
+    counts = rng.poisson(1, len(y))
+    got = GaussianClassifier(reg_param=reg_param).fit(X, y, sample_weight=counts)
+    wanted = GaussianClassifier(reg_param=reg_param).fit(X.repeat(counts, 0), y.repeat(counts))
+    np.testing.assert_allclose(got.score_samples(X), wanted.score_samples(X), rtol=1e-10)
+
+
+def test_a_singular_class_is_fitted_with_a_warning():
+    X, y = load_iris(return_X_y=True)
+    with pytest.warns(UserWarning, match="singular in class .* reg_param"):
+        model = GaussianClassifier().fit(np.c_[X, np.ones(len(X))], y)
+    wanted = GaussianClassifier().fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(model.predict_proba(np.c_[X, np.ones(len(X))]), wanted, atol=1e-3)
