@@ -1,10 +1,13 @@
 """The adapters, beside what their own libraries offer."""
 
+import dataclasses
 import importlib.util
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
+import fastprml as fp
+from bench.cases.losses import distillation, draw_layer, eager_and_compiled
 from bench.table import Case, Draw, Work, log_uniform, pick
 
 
@@ -35,6 +38,42 @@ def torch_loss(rng, name, rows, classes, dtype="float32"):
     )
 
 
+def torch_linear(rng, rows, features, classes, dtype="float32", ignored=0.0):
+    import torch
+    from torch.nn import LinearCrossEntropyOptions, functional
+
+    import fastprml.torch
+
+    arrays = [rng.standard_normal((n, features), np.float32) for n in (rows, classes)]
+    x, w = (torch.from_numpy(a).to(getattr(torch, dtype)) for a in arrays)
+    labels = np.where(
+        rng.permutation(rows) < ignored * rows, -100, rng.integers(classes, size=rows)
+    )
+    tensors = x, w / features**0.5, labels
+
+    def eager(function, **options):
+        return eager_and_compiled(partial(function, **options), tensors, 2)["PyTorch"]
+
+    peers = eager_and_compiled(functional.linear_cross_entropy, tensors, 2)
+    for chunk in (256, 1024):
+        options = LinearCrossEntropyOptions(batch_chunk_size=chunk, chunking_method=None)
+        peers[f"PyTorch, chunks of {chunk}"] = eager(
+            functional.linear_cross_entropy, options=options
+        )
+    ours, tolerance = eager(fastprml.torch.linear_cross_entropy)(), 1e-4 if x.itemsize > 2 else 3e-2
+    return Work(ours, None, arrays, peers, x.nbytes + w.nbytes, tolerance)
+
+
+def torch_distillation(rng, name, rows, classes, dtype="float32"):
+    import fastprml.torch
+
+    work = distillation(rng, (rows, classes), dtype)
+    ours = eager_and_compiled(
+        lambda q, p: getattr(fastprml.torch, name)(p, q, temperature=2.0), work.inputs[::-1], 1
+    )
+    return dataclasses.replace(work, ours=ours["PyTorch"]())
+
+
 def blobs(rng, rows, features, classes):
     y = rng.permutation(rows) % classes
     return rng.normal(size=(rows, features)) + rng.normal(0, 0.3, (classes, features))[y], y
@@ -52,6 +91,75 @@ def softmax_regression(rng, rows, features, classes):
 
     peers = {"scikit-learn": lambda: partial(fit, LogisticRegression)}
     return Work(partial(fit, SoftmaxRegression), None, (X, y), peers, tolerance=2e-2)
+
+
+def classified(rng, data):
+    """Real digits, or rows with the spectrum of embeddings, or the word counts of 20 topics."""
+    from scipy import sparse
+    from sklearn.datasets import load_digits
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    if data == "digits":
+        return load_digits(return_X_y=True)
+    y = rng.integers(20, size=10_000)
+    if data == "embeddings":
+        latent = rng.normal(size=(len(y), 768)) + rng.normal(0, 0.1, (20, 768))[y]
+        mixing = np.linalg.qr(rng.normal(size=(768, 768)))[0] / np.arange(1, 769)[:, None] ** 0.5
+        return (3 * latent @ mixing + 0.2).astype(np.float32), y
+    words = np.exp(rng.uniform(0, np.log(50_000), (len(y), 150))).astype(int)
+    words = np.where(rng.random(words.shape) < 0.05, (words + 997 * y[:, None]) % 50_000, words)
+    counts = sparse.coo_array((np.ones(words.size), (np.arange(words.size) // 150, words.ravel())))
+    return TfidfTransformer().fit_transform(counts.tocsr()), y
+
+
+def to_the_same_objective(rng, data):
+    """Each solver has the loosest tolerance that brings it within 1e-4 of our objective."""
+    from sklearn.linear_model import LogisticRegression
+    from threadpoolctl import ThreadpoolController
+
+    from fastprml.sklearn import SoftmaxRegression
+
+    X, y = classified(rng, data) if isinstance(data, str) else data
+
+    def objective(model):
+        coef = model.coef_.astype(float)
+        loss = fp.linear_cross_entropy(X, coef, y, bias=model.intercept_, reduction="sum")
+        return loss + np.sum(coef**2) / 2
+
+    @cache
+    def tuned(solver):
+        goal = objective(SoftmaxRegression().fit(X, y)) * (1 + 1e-4)
+        for tol in 10 ** -np.arange(3, 9, 0.5):
+            model = LogisticRegression(solver=solver, tol=tol, max_iter=10**4)
+            if objective(model.fit(X, y)) <= goal:
+                break
+        return model
+
+    everything = ThreadpoolController()
+    numpys = everything.select(
+        filepath=[lib["filepath"] for lib in everything.info() if "numpy" in lib["filepath"]]
+    )
+
+    def fit(model):
+        return objective(model.fit(X, y))
+
+    def prepare(solver, threads):
+        # Only NumPy's BLAS gets the threads. Pools that spin beside it make a fit 30 times slower.
+        def call():
+            with everything.limit(limits=1), numpys.limit(limits=threads):
+                return fit(model)
+
+        with everything.limit(limits=1):
+            model = tuned(solver)
+        return call
+
+    peers = {
+        f"scikit-learn {solver}, {threads} thread(s)": partial(prepare, solver, threads)
+        for solver in ("lbfgs", "newton-cg")
+        for threads in sorted({1, fp.get_num_threads()})
+    }
+    values = X.data if hasattr(X, "nnz") else X
+    return Work(partial(fit, SoftmaxRegression()), None, (values, y), peers, tolerance=5e-4)
 
 
 def gaussian_classifier(rng, rows, features, classes):
@@ -164,6 +272,13 @@ def torch_shape(name, rng, size):
     return {"name": name, "rows": max(size // classes, 1), "classes": classes, "dtype": dtype}
 
 
+def layer_shape(rng, size):
+    shape = dict(
+        zip(("rows", "features", "classes"), draw_layer("", rng, size)["shape"], strict=True)
+    )
+    return shape | {"ignored": pick(rng, 0, 0, 0.5)}
+
+
 def classifier_shape(rng, size):
     features, classes = log_uniform(rng, 2, 40), log_uniform(rng, 2, 12)
     rows = max(size // features, 4 * features * classes)
@@ -192,6 +307,37 @@ if importlib.util.find_spec("torch"):
             ("binary_cross_entropy_with_logits", 100_000, 100),
         ]
     ]
+    head = {"rows": 2048, "features": 768, "classes": 50257}
+    CASES += [
+        Case(
+            f"torch.linear_cross_entropy, 2048 × 768 × 50257, {note}",
+            torch_linear,
+            head | own,
+            goal,
+        )
+        for note, own, goal in [
+            ("float32", {}, 2),
+            ("half ignored", {"ignored": 0.5}, 3),
+            ("bfloat16", {"dtype": "bfloat16"}, 1),
+        ]
+    ]
+    CASES += [
+        Case(
+            "torch.softmax_kl_divergence, forward + backward, 1024 × 50257",
+            torch_distillation,
+            {"name": "softmax_kl_divergence", "rows": 1024, "classes": 50257},
+            {"torch.compile": 5},
+        )
+    ]
+    DRAWS += [
+        Draw("torch.linear_cross_entropy", torch_linear, layer_shape, 10**7),
+        Draw(
+            "torch.softmax_kl_divergence",
+            torch_distillation,
+            partial(torch_shape, "softmax_kl_divergence"),
+            5 * 10**7,
+        ),
+    ]
     DRAWS += [
         Draw(f"torch.{name}", torch_loss, partial(torch_shape, name))
         for name in ("cross_entropy", "binary_cross_entropy_with_logits")
@@ -200,6 +346,12 @@ if importlib.util.find_spec("sklearn"):
     shape = {"rows": 200_000, "features": 50, "classes": 20}
     CASES += [
         Case("SoftmaxRegression, 200k × 50, 20 classes", softmax_regression, shape, 1),
+        *(
+            Case(
+                f"SoftmaxRegression to one objective, {data}", to_the_same_objective, {"data": data}
+            )
+            for data in ("digits", "embeddings", "TF-IDF")
+        ),
         Case("GaussianClassifier, fit and predict, the same", gaussian_classifier, shape),
     ]
     DRAWS += [

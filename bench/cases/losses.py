@@ -104,6 +104,73 @@ def binary(rng, name, shape, dtype="float32", layout="C", rows="ordinary", label
     return work(name, (z, t), options, count_outputs(name) + ("reduction" in using))
 
 
+def scores(rng, shape, dtype="float32", top_k=20, name="score_predictions"):
+    z, y = make_logits(rng, shape, dtype)[0], rng.integers(shape[-1], size=shape[:-1])
+    top_k = min(top_k, shape[-1])
+
+    def ours():
+        found = fp.score_predictions(z, y, top_k=top_k)
+        return *found[:3], found.top_log_probabilities  # peers put ties in any order
+
+    def formula(z, y):
+        log_p, y = z.log_softmax(-1), y[..., None]
+        entropy, rank = -(log_p.exp() * log_p).sum(-1), (z > z.gather(-1, y)).sum(-1)
+        return log_p.gather(-1, y)[..., 0], rank, entropy, log_p.topk(top_k).values
+
+    return Work(ours, None, (z, y), eager_and_compiled(formula, (z, y)), tolerance=2e-3)
+
+
+def distillation(rng, shape, dtype="float32", name="softmax_kl_divergence_and_grad"):
+    p, q = (make_logits(rng, shape, dtype)[0] for _ in range(2))
+
+    def formula(q, p):
+        log_p, log_q = (p / 2).log_softmax(-1), (q / 2).log_softmax(-1)
+        return (log_p.exp() * (log_p - log_q)).sum(-1).mean()
+
+    ours = functools.partial(fp.softmax_kl_divergence_and_grad, p, q, temperature=2.0)
+    return Work(ours, None, (p, q), eager_and_compiled(formula, (q, p), 1), q.nbytes, 2e-3)
+
+
+def linear(rng, shape, dtype="float32", name="linear_cross_entropy_and_grad"):
+    rows, features, classes = shape
+    x, w = (rng.standard_normal((n, features), dtype) for n in (rows, classes))
+    w /= math.sqrt(features)
+    y, trained = rng.integers(classes, size=rows), 2 * name.endswith("and_grad")
+
+    def ours():
+        found = getattr(fp, name)(x, w, y)
+        return found[:3] if trained else found
+
+    def formula(x, w, y):
+        from torch.nn.functional import cross_entropy
+
+        return cross_entropy(x @ w.T, y)
+
+    others = eager_and_compiled(formula, (x, w, y), trained)
+    return Work(ours, None, (x, w, y), others, bool(trained) * (x.nbytes + w.nbytes), 1e-4)
+
+
+def eager_and_compiled(formula, arrays, trained=0):
+    """PyTorch's two ways to run ``formula``, with gradients by the first ``trained`` arrays."""
+
+    def prepare(compiled):
+        import torch
+
+        torch.compiler.reset()
+        function = torch.compile(formula, dynamic=False) if compiled else formula
+        tensors = [torch.as_tensor(array).detach() for array in arrays]
+        leaves = [tensor.requires_grad_() for tensor in tensors[:trained]]
+
+        def call():
+            result = function(*tensors)
+            return (result, *torch.autograd.grad(result, leaves)) if leaves else result
+
+        return call
+
+    return {"PyTorch": lambda: prepare(False), "torch.compile": lambda: prepare(True)}
+
+
+LINEAR = ("linear_cross_entropy", "linear_cross_entropy_and_grad")
 LOSSES = ("softmax_cross_entropy", "softmax_cross_entropy_and_grad")
 UNLABELLED = ("softmax", "log_softmax", "logsumexp", "softmax_entropy", "softmax_kl_divergence")
 BOTH = ("float32", "float64")
@@ -151,6 +218,11 @@ CASES = [
         for layout in ("C", "fortran")
     ),
     *(case(unlabelled, n, shape=VOCABULARY) for n in UNLABELLED),
+    case(scores, "score_predictions", "top 20", {"torch.compile": 8}, shape=(1024, 151_936)),
+    case(
+        distillation, "softmax_kl_divergence_and_grad", "", {"torch.compile": 5}, shape=VOCABULARY
+    ),
+    *(case(linear, name, shape=(2048, 768, 50257)) for name in LINEAR),
 ]
 
 
@@ -183,12 +255,27 @@ def draw(build, name, labels=(), options=(), **extra):
     return Draw(name, build, parameters, largest=10**8 if build is unlabelled else 5 * 10**7)
 
 
+def draw_rows(rng, size):
+    width = log_uniform(rng, 2, min(250_000, size))
+    return {"shape": (max(1, size // width), width), "dtype": pick(rng, *BOTH)}
+
+
+def draw_layer(name, rng, size):
+    drawn = draw_rows(rng, size)
+    rows, classes = drawn["shape"]
+    features = log_uniform(rng, 2, min(1024, 10**7 // max(rows, classes)))
+    return drawn | {"name": name, "shape": (rows, features, classes)}
+
+
 CLASS_LABELS = ("int64", "int64", "int32", "float32", "soft")
 BINARY_LABELS = (None, None, "int64", "bool", "soft")
 WEIGHTS = ("sample_weight",)
 EVERY_OPTION = ("class_weight", "ignore_index", "label_smoothing", "temperature", "reduction")
 
 DRAWS = [
+    Draw("score_predictions", scores, draw_rows),
+    Draw("softmax_kl_divergence_and_grad", distillation, draw_rows, 5 * 10**7),
+    *(Draw(name, linear, functools.partial(draw_layer, name), 10**7) for name in LINEAR),
     *(draw(unlabelled, name, temperature=0.7) for name in UNLABELLED if name != "logsumexp"),
     *(draw(unlabelled, name) for name in ("logsumexp", "sigmoid")),
     *(draw(categorical, name, CLASS_LABELS, WEIGHTS + EVERY_OPTION) for name in LOSSES),
