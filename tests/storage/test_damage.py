@@ -50,6 +50,14 @@ def test_a_file_that_was_moved_as_text_is_refused(transfer):
         loaded(transfer(original("fit")))
 
 
+def test_of_two_results_in_one_file_the_last_is_not_taken_for_the_first():
+    file = io.BytesIO(original("fit") + original("scalar_gaussian"))
+    with pytest.raises(ValueError, match="more than one result"):
+        fp.load(file)
+    file.seek(len(original("fit")))
+    assert fp.load(file).sd == 3
+
+
 def test_every_truncation_is_refused():
     content = original("scalar_gaussian")
     for length in range(len(content)):

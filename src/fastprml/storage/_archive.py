@@ -76,9 +76,14 @@ def unpack(file: BinaryIO, latest: int) -> tuple[int | None, Fields]:
         return None, {}
     if not file.seekable():
         file = io.BytesIO(start + file.read())
+        file.seek(len(start))
+    first = file.tell() - len(start) if start else 0  # at its end, it was just written
     size = file.seek(0, os.SEEK_END)
     try:
         with zipfile.ZipFile(file) as archive:
+            # A zip file is read from its end, which would silently give the last of several.
+            if all(member.header_offset != first for member in archive.infolist()):
+                raise DamagedError("it was altered, or holds more than one result")
             return _read_members(archive, size, latest)
     except (zipfile.BadZipFile, EOFError, RuntimeError, UnicodeError) as error:
         raise DamagedError(f"it is cut short or altered ({str(error)[:100]})") from None
