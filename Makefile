@@ -12,7 +12,7 @@ TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 # For tools that start other tools from the environment.
 ACTIVE := PATH="$(abspath $(BIN)):$$PATH"
 
-.PHONY: demo test lint docs bench bench-peers sweep scaling sanitize wheel clean
+.PHONY: demo test lint docs bench bench-peers sweep scaling races sanitize wheel clean
 .PRECIOUS: $(VENV)/group-%
 
 demo: $(VENV)/group-demo $(VENV)/installed
@@ -43,6 +43,9 @@ sweep: $(VENV)/group-peers $(VENV)/installed
 
 scaling: $(VENV)/group-peers $(VENV)/installed
 	$(TIMED) -m bench.scaling --seed $(SEED) $(ARGS)
+
+races: $(VENV)/group-test
+	tools/races.sh $(BIN)/python $(ARGS)
 
 sanitize: $(VENV)/group-test $(VENV)/installed
 	tools/sanitize.sh $(BIN)/python $(ARGS)
