@@ -6,6 +6,9 @@
 # margins. The rest counts as independent from cell to cell, once it is divided by the cell's
 # share of a degree of freedom. For well-filled tables this comes to chi-squared.
 #
+# Where one row holds most of the samples, its cells only mirror the rest of their columns. The rows
+# are then "folded": each cell takes in the h of the rest of its column. So are columns.
+#
 # Needs: chance.pxi
 
 from libc.math cimport exp, expm1, floor as round_down, lgamma, log, log1p, sqrt
@@ -46,13 +49,22 @@ cdef inline double cell_information(double count, double mean) noexcept nogil:
     return count * log1p((count - mean) / mean) - (count - mean) if count else mean
 
 
+cdef inline double others_information(
+    double n, double a, double b, double total, bint rest_of_column, bint rest_of_row
+) noexcept nogil:
+    # The h of some of the other cells of a 2 x 2 table, whose first row and column hold a and b.
+    cdef double found = 0
+    if rest_of_column:
+        found += cell_information(b - n, b * (total - a) / total)
+    if rest_of_row:
+        found += cell_information(a - n, a * (total - b) / total)
+    if rest_of_column and rest_of_row:
+        found += cell_information(total - a - b + n, (total - a) * (total - b) / total)
+    return found
+
+
 cdef double fourfold_information(double n, double a, double b, double total) noexcept nogil:
-    return (
-        cell_information(n, a * b / total)
-        + cell_information(a - n, a * (total - b) / total)
-        + cell_information(b - n, b * (total - a) / total)
-        + cell_information(total - a - b + n, (total - a) * (total - b) / total)
-    )
+    return cell_information(n, a * b / total) + others_information(n, a, b, total, True, True)
 
 
 cdef double fourfold_tail(double seen, double a, double b, double total) noexcept nogil:
@@ -77,9 +89,15 @@ cdef double fourfold_tail(double seen, double a, double b, double total) noexcep
     return tail / mass
 
 
-cdef CellMoments cell_moments(double a, double b, double total) noexcept nogil:
-    cdef double mean = a * b / total, free = (1 - a / total) * (1 - b / total), scale
-    cdef CellMoments found = CellMoments(0, mean * free * total / (total - 1), 0, 0, 0, 0, 0)
+cdef CellMoments cell_moments(double a, double b, double total, const bint* folded) noexcept nogil:
+    cdef double free = (1 - a / total) * (1 - b / total), sign = 1, scale
+    cdef double share = (1 - folded[0] * a / total) * (1 - folded[1] * b / total)
+    cdef CellMoments found = CellMoments(0, a * b * free / (total - 1), 0, 0, 0, 0, 0)
+    if folded[0] and 2 * a > total:
+        a, sign = total - a, -sign
+    if folded[1] and 2 * b > total:
+        b, sign = total - b, -sign
+    cdef double mean = a * b / total
     if mean >= NORMAL_MEAN:
         scale = free * (1 + 1 / (6 * mean)) * total / (total - 1)
         found.r2, found.r3 = scale * scale / 2, scale * scale * scale
@@ -90,6 +108,9 @@ cdef CellMoments cell_moments(double a, double b, double total) noexcept nogil:
     cdef int n, first = <int> max(a + b - total, 0.0), stop = first
     while stop <= mean + 2 or chance > 1e-9 * mass * min(mean, 1.0):
         chances[stop], terms[stop] = chance, stop * (LOGARITHMS[stop] - log_mean - 1)
+        if chance:
+            terms[stop] += others_information(stop, a, b, total, folded[0], folded[1])
+        terms[stop] *= share
         mass, centre = mass + chance, centre + chance * terms[stop]
         found.slope += chance * terms[stop] * (stop - mean)
         chance *= (a - stop) * (b - stop) / ((stop + 1) * (total - a - b + stop + 1))
@@ -98,12 +119,22 @@ cdef CellMoments cell_moments(double a, double b, double total) noexcept nogil:
     for n in range(first, stop):
         chance, d = chances[n] / mass, n - mean
         r = terms[n] - centre - found.slope * d
+        d *= sign
         found.d3 += chance * d * d * d
         found.r2 += chance * r * r
         found.r3 += chance * r * r * r
         found.r2_d += chance * r * r * d
         found.r_d2 += chance * r * d * d
+    found.slope *= sign
     return found
+
+
+cdef bint is_lopsided(Sizes side, double total) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(side.count):
+        if 3 * side.sizes[i] > 2 * total:
+            return True
+    return False
 
 
 cdef double excess_tail(
@@ -115,13 +146,14 @@ cdef double excess_tail(
     cdef CellMoments cell
     cdef double overall = 0, variance = 0, third = 0, step = 0, free, repeats, slope, own
     cdef Py_ssize_t i, j
+    cdef bint[2] folded = [is_lopsided(rows, total), is_lopsided(columns, total)]
     cdef bint are_kept = rows.count * columns.count <= KEPT_CELLS
     for j in range(columns.count):
         column_slopes[j] = 0
     for i in range(rows.count):
         row_slopes[i] = 0
         for j in range(columns.count):
-            cell = cell_moments(rows.sizes[i], columns.sizes[j], total)
+            cell = cell_moments(rows.sizes[i], columns.sizes[j], total, folded)
             kept[(i * columns.count + j) * are_kept] = cell
             row_slopes[i] += cell.slope * columns.sizes[j] * columns.repeats[j] / total
             column_slopes[j] += cell.slope * rows.sizes[i] * rows.repeats[i] / total
@@ -131,7 +163,7 @@ cdef double excess_tail(
             if are_kept:
                 cell = kept[i * columns.count + j]
             else:
-                cell = cell_moments(rows.sizes[i], columns.sizes[j], total)
+                cell = cell_moments(rows.sizes[i], columns.sizes[j], total, folded)
             repeats = rows.repeats[i] * columns.repeats[j]
             free = (1 - rows.sizes[i] / total) * (1 - columns.sizes[j] / total)
             slope = cell.slope - row_slopes[i] - column_slopes[j] + overall
@@ -143,9 +175,9 @@ cdef double excess_tail(
             )
     if variance < 1e-12:  # every shuffling gives the same
         return 1
-    # G moves in steps, which are large where cells hold little: half of one is taken off.
-    excess -= 0.8 * step / variance
     cdef double scale = max(third / (2 * variance), 0.5), shape = variance / (scale * scale)
+    # G moves in steps, which are large where cells hold little: half of one is taken off.
+    excess -= max(scale, 0.8) * step / variance
     return gamma_tail(shape, shape + excess / scale)
 
 
