@@ -13,10 +13,12 @@ from fastprml.information._dependence import (
 )
 from fastprml.information._features import (
     mutual_information_matrix,
+    mutual_information_p_values,
     mutual_information_scores,
     select_features,
 )
 from fastprml.information._histograms import Histogram, histogram
+from fastprml.information._knn import knn_entropy, knn_mutual_information
 from fastprml.information._measures import (
     cross_entropy,
     differential_entropy,
@@ -45,8 +47,11 @@ __all__ = [
     "joint_entropy",
     "js_divergence",
     "kl_divergence",
+    "knn_entropy",
+    "knn_mutual_information",
     "mutual_information",
     "mutual_information_matrix",
+    "mutual_information_p_values",
     "mutual_information_scores",
     "normalized_mutual_information",
     "population_stability_index",

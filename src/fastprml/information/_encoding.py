@@ -184,10 +184,7 @@ class Encoder:
             encoded, done = self._subtract(values[:, None])
             if done[0]:
                 return encoded.variable(0)
-        kept = column
-        if self.present is not None:
-            gaps = None if column.gaps is None else column.gaps[self.present]
-            kept = column._replace(values=values[self.present], gaps=gaps)
+        kept = column if self.present is None else on_rows(column, self.present)
         numeric = None if named or target == "labels" else as_quantities(kept, name)
         if numeric is not None:
             variable = self._quantities(*numeric, column, name, is_target, target)
@@ -238,25 +235,29 @@ class Encoder:
         levels, symbols, infinite, binned = found[0].tolist()
         order = Order(levels, bool(binned)) if self.adaptive else Order()
         if infinite:
-            self._refuse_infinity(source, name)
+            refuse_infinity(source, name, self.present)
         if gaps is None:
             return Variable(codes, levels, symbols > levels, order)
         all_codes = np.full(len(values), levels, codes.dtype)
         all_codes[~gaps] = codes
         return Variable(all_codes, levels, symbols > levels or len(codes) < len(values), order)
 
-    def _refuse_infinity(self, column: Column, name: str) -> None:
-        infinite = np.isinf(as_numbers(column.values, name))
-        advice = (
-            'Replace it with a finite number, or with NaN and pass nan_policy="count" or "omit".'
-        )
-        refuse(
-            column.values,
-            name,
-            infinite if column.gaps is None else infinite & ~column.gaps,
-            advice,
-            self.present,
-        )
+
+def on_rows(column: Column, rows: Array) -> Column:
+    gaps = None if column.gaps is None else column.gaps[rows]
+    return column._replace(values=column.values[rows], gaps=gaps)
+
+
+def refuse_infinity(column: Column, name: str, present: Array | None) -> None:
+    infinite = np.isinf(as_numbers(column.values, name))
+    advice = 'Replace it with a finite number, or with NaN and pass nan_policy="count" or "omit".'
+    refuse(
+        column.values,
+        name,
+        infinite if column.gaps is None else infinite & ~column.gaps,
+        advice,
+        present,
+    )
 
 
 def _empty(width: int, rows: int) -> Variables:

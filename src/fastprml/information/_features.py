@@ -2,104 +2,33 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from fastprml._arrays import FLOAT64, Array
-from fastprml._input.axes import check_rows
-from fastprml._input.labels import as_labels
+from fastprml._arrays import Array
 from fastprml._input.options import (
     CountingNanPolicy,
     check_cells,
     check_choice,
-    check_counting_policy,
     nats_per_unit,
     whole_number,
 )
-from fastprml._input.tables import Frame, label_matrix, label_positions, label_scores
-from fastprml._input.weights import as_weights, check_weights
-from fastprml.information._chance import are_significant
-from fastprml.information._column_rule import Target, categorical_columns, most_labels
-from fastprml.information._dependence import Correction, check_correction
-from fastprml.information._encoding import Encoder, Variable
-from fastprml.information._pairs import Pairs
+from fastprml._input.tables import label_matrix, label_positions, label_scores
+from fastprml.information._column_rule import Target
+from fastprml.information._dependence import Correction
+from fastprml.information._problem import Estimator, Problem
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-
-class _Problem:
-    """The arguments that the three functions share, checked."""
-
-    def __init__(
-        self,
-        X: Any,
-        bins: int | None,
-        categorical: Any,
-        sample_weight: ArrayLike | None,
-        nan_policy: CountingNanPolicy,
-        correction: Correction,
-    ) -> None:
-        check_counting_policy(nan_policy)
-        check_correction(correction)
-        self._correction = correction
-        bins = None if bins is None else most_labels(bins)
-        self.frame, self._given = Frame(X), (X, sample_weight)
-        check_rows(("X", "sample_weight"), X, sample_weight)
-        self._named = categorical_columns(categorical, self.frame.width, self.frame.names)
-        present, weights = self._weighted_rows(sample_weight)
-        rows = self.frame.rows if weights is None else len(weights)
-        if correction == "chance" and weights is not None:
-            weights = None if weights.min() == weights.max() else _with_mean_of_one(weights)
-        adaptive = correction == "chance" and bins is None
-        self._encoder = Encoder(bins, nan_policy, adaptive, present, weights, rows)
-
-    def _weighted_rows(self, sample_weight: ArrayLike | None) -> tuple[Array | None, Array | None]:
-        weights = as_weights(sample_weight, (self.frame.rows,))
-        if weights is None:
-            return None, None
-        check_weights(weights, some=True)
-        present = None if weights.all() else weights != 0
-        weights = (weights if present is None else weights[present]).astype(FLOAT64)
-        largest = float(weights.max())
-        if self._correction == "miller-madow" and largest < 1 and weights.sum() < 1.01:
-            raise ValueError(
-                'correction="miller-madow" takes a weight as a number of samples, but '
-                f"sample_weight adds up to {weights.sum():g}. Scale it to the number of rows."
-            )
-        if not 2.0**-60 < largest < 2.0**100:  # into the range of the kernels
-            np.ldexp(weights, 100 - math.frexp(largest)[1], out=weights)
-        return present, weights
-
-    def target(self, y: Any, target: Target) -> Variable:
-        check_choice(target, "target", (None, "labels", "continuous"))
-        check_rows(("X", "y", "sample_weight"), self._given[0], y, self._given[1])
-        column = as_labels(y, "y")
-        if column.values.shape not in ((self.frame.rows,), (self.frame.rows, 1)):
-            raise ValueError(
-                f"y has shape {column.values.shape}. Pass one value for each of the "
-                f"{self.frame.rows} rows of X."
-            )
-        variable = self._encoder.column(column.flat(), "y", is_target=True, target=target)
-        if not variable.levels:
-            raise ValueError("y is missing in every row. Pass some values.")
-        return variable
-
-    def pairs(self, start: int, stop: int) -> Pairs:
-        variables = self._encoder.columns(self.frame, start, stop, self._named)
-        return Pairs(variables, self._encoder.weights, self._correction)
-
-
-def _with_mean_of_one(weights: Array) -> Array:
-    return np.asarray(np.maximum(weights / weights.mean(), 1e-100))
 
 
 def mutual_information_scores(
     X: Any,
     y: ArrayLike,
     *,
+    estimator: Estimator = "bins",
+    neighbors: int = 3,
     bins: int | None = None,
     categorical: Any = None,
     target: Target = None,
@@ -118,6 +47,11 @@ def mutual_information_scores(
     X : array_like or DataFrame, shape (n, d)
     y : array_like, shape (n,)
         It is read by the same rule.
+    estimator : {"bins", "knn"}
+        "knn" is `knn_mutual_information`, which also measures strong dependence. It takes no
+        unequal weights, and ``bins`` and ``correction`` do not apply to it.
+    neighbors : int
+        For "knn".
     bins : int, optional
         A fixed number of quantile bins, for each column that has more values than that.
     categorical : sequence, optional
@@ -148,20 +82,46 @@ def mutual_information_scores(
     array([1., 0., 0.])
     """
     unit = nats_per_unit(base)
-    problem = _Problem(X, bins, categorical, sample_weight, nan_policy, correction)
-    frame, labels = problem.frame, problem.target(y, target)
-    # No column's codes are needed twice, so only some are held at a time.
-    step = max(2**23 // frame.rows, frame.columns_read_together(), 2)
-    scores = np.empty(frame.width)
-    for start in range(0, frame.width, step):
-        stop = min(start + step, frame.width)
-        scores[start:stop] = problem.pairs(start, stop).against(None, labels)
-    return label_scores(frame.given, scores / unit)
+    problem = Problem(
+        X, bins, categorical, sample_weight, nan_policy, correction, estimator, neighbors
+    )
+    return label_scores(problem.frame.given, problem.scores(problem.target(y, target)) / unit)
+
+
+def mutual_information_p_values(
+    X: Any,
+    y: ArrayLike,
+    *,
+    bins: int | None = None,
+    categorical: Any = None,
+    target: Target = None,
+    sample_weight: ArrayLike | None = None,
+    nan_policy: CountingNanPolicy = "raise",
+) -> Any:
+    """For each column, how often one that is independent of ``y`` would tell as much of it.
+
+    This is `independence_test` on the bins that `mutual_information_scores` chooses, adjusted for
+    the number of partitions that it chose among, but not for the number of columns.
+
+    The arguments and the form of the result are those of `mutual_information_scores`. With unequal
+    weights, the dependence must show both with them and without.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(500, 3))
+    >>> fp.mutual_information_p_values(X, X[:, 0] ** 2 > 1) < 0.01
+    array([ True, False, False])
+    """
+    problem = Problem(X, bins, categorical, sample_weight, nan_policy, "chance")
+    p_values = problem.scores(problem.target(y, target), tested=True)
+    return label_scores(problem.frame.given, p_values, "p_value")
 
 
 def mutual_information_matrix(
     X: Any,
     *,
+    estimator: Estimator = "bins",
+    neighbors: int = 3,
     bins: int | None = None,
     categorical: Any = None,
     sample_weight: ArrayLike | None = None,
@@ -188,10 +148,12 @@ def mutual_information_matrix(
            [1., 0., 1.]])
     """
     unit = nats_per_unit(base)
-    problem = _Problem(X, bins, categorical, sample_weight, nan_policy, correction)
+    problem = Problem(
+        X, bins, categorical, sample_weight, nan_policy, correction, estimator, neighbors
+    )
     width = problem.frame.width
     check_cells((width, width), "The matrix", "Keep fewer columns, or use select_features.")
-    matrix = problem.pairs(0, width).matrix()
+    matrix = problem.pairs().matrix()
     matrix /= unit
     return label_matrix(problem.frame.given, matrix)
 
@@ -202,6 +164,8 @@ def select_features(
     k: int,
     *,
     method: Literal["cmim", "mrmr", "jmi"] = "cmim",
+    estimator: Estimator = "bins",
+    neighbors: int = 3,
     bins: int | None = None,
     categorical: Any = None,
     target: Target = None,
@@ -223,7 +187,7 @@ def select_features(
     method : {"cmim", "mrmr", "jmi"}
         The scores are ``min(I[x; y | z])``, ``I[x; y] - mean(I[x; z])`` and ``sum(I[x; y | z])``.
         The last ranks as ``sum(I[x, z; y])`` does.
-    bins, categorical, target, sample_weight, nan_policy, correction
+    estimator, neighbors, bins, categorical, target, sample_weight, nan_policy, correction
         As in `mutual_information_scores`.
 
     Returns
@@ -241,42 +205,29 @@ def select_features(
     array([0, 2])
     """
     check_choice(method, "method", ("cmim", "mrmr", "jmi"))
-    options = bins, categorical, target, sample_weight, nan_policy, correction
-    frame, _, chosen = score_and_select(X, y, k, method, *options)
-    return label_positions(frame.given, chosen)
+    problem = Problem(
+        X, bins, categorical, sample_weight, nan_policy, correction, estimator, neighbors
+    )
+    return label_positions(problem.frame.given, score_and_select(problem, y, target, k, method)[1])
 
 
 def score_and_select(
-    X: Any,
-    y: ArrayLike,
-    k: int,
-    method: str,
-    bins: int | None,
-    categorical: Any,
-    target: Target,
-    sample_weight: ArrayLike | None,
-    nan_policy: CountingNanPolicy,
-    correction: Correction,
-) -> tuple[Frame, Array, Array]:
-    """The columns, their scores, and the chosen ones. The method "scores" ranks each alone."""
-    problem = _Problem(X, bins, categorical, sample_weight, nan_policy, correction)
+    problem: Problem, y: ArrayLike, target: Target, k: int, method: str
+) -> tuple[Array, Array]:
+    """The scores of the columns, and the chosen ones. The method "scores" ranks each alone."""
     width = problem.frame.width
     if (k := whole_number(k, "k")) > width:
         raise ValueError(f"k is {k}, but X has {width} columns. Ask for at most that many.")
-    labels, pairs = problem.target(y, target), problem.pairs(0, width)
-    left, deviations = np.arange(width), np.zeros(width)
-    scores = relevance = pairs.against(left, labels, deviations=deviations)
-    varies = pairs.variables.levels > 1
-    varies[list(pairs.variables.wide)] = True
+    labels, pairs = problem.target(y, target), problem.pairs()
+    left, varies = np.arange(width), pairs.varies
+    relevance, informative = pairs.relevance(labels)
     # mRMR would prefer a column that tells nothing, since it repeats nothing either.
-    standing = varies.astype(int)
-    if method == "mrmr" and correction == "chance":
-        standing += are_significant(relevance, deviations, pairs.effective_rows)
+    scores, standing = relevance, varies.astype(int) + (informative & (method == "mrmr"))
     if method == "scores":
-        return problem.frame, relevance, np.lexsort((~varies, -relevance))[:k]
+        return relevance, np.lexsort((~varies, -relevance))[:k]
     # A column's score has taken in the first `updates` of the chosen columns.
     so_far, updates = np.full(width, np.inf if method == "cmim" else 0.0), np.zeros(width, int)
-    partners: list[Variable] = []
+    partners: list[Any] = []
     chosen: list[int] = []
 
     def update(columns: Array) -> None:
@@ -298,12 +249,12 @@ def score_and_select(
         if chosen:
             scores = relevance - so_far / len(chosen) if method == "mrmr" else so_far
         best = _highest(scores, among)
-        if pairs.correction == "chance":  # under which many scores are 0
+        if problem.correction == "chance":  # under which many scores are 0
             best = _highest(relevance, best)
         chosen.append(int(best[0]))
-        left, z = left[left != chosen[-1]], pairs.variables.variable(chosen[-1])
-        partners.append(z if method == "mrmr" else pairs.as_condition(z, labels))
-    return problem.frame, relevance, np.array(chosen, np.int64)
+        left = left[left != chosen[-1]]
+        partners.append(pairs.partner(chosen[-1], None if method == "mrmr" else labels))
+    return relevance, np.array(chosen, np.int64)
 
 
 def _highest(scores: Array, among: Array) -> Array:

@@ -8,11 +8,19 @@ from fastprml._arrays import Array, DType, float_type
 from fastprml._run.builds import Builds
 
 if TYPE_CHECKING:
-    from fastprml._native.information import counting, joint_tables, measures, pairs, quantiles
+    from fastprml._native.information import (
+        counting,
+        joint_tables,
+        measures,
+        neighbors,
+        pairs,
+        quantiles,
+    )
 
 COUNTING: "Builds[counting.Kernels]" = Builds("counting")
 JOINT_TABLES: "Builds[joint_tables.Kernels]" = Builds("joint_tables")
 MEASURES: "Builds[measures.Kernels]" = Builds("measures")
+NEIGHBORS: "Builds[neighbors.Kernels]" = Builds("neighbors")
 PAIRS: "Builds[pairs.Kernels]" = Builds("pairs")
 QUANTILES: "Builds[quantiles.Kernels]" = Builds("quantiles")
 

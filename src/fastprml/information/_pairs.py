@@ -10,7 +10,7 @@ from fastprml._lazy import lazy
 from fastprml._run.helpers import map_blocks
 from fastprml._run.memory import empty
 from fastprml.information._cells import stored_counts
-from fastprml.information._chance import Gain, dispersion_of, gain
+from fastprml.information._chance import Gain, are_significant, dispersion_of, gain
 from fastprml.information._coding import Coding, tabulate
 from fastprml.information._column_rule import default_bins
 from fastprml.information._dependence import Correction
@@ -37,12 +37,19 @@ class Planes(NamedTuple):
 class Pairs:
     """Columns that are ready to be counted against partners. A pair with no row left gets 0."""
 
-    def __init__(self, variables: Variables, weights: Array | None, correction: Correction) -> None:
+    def __init__(
+        self,
+        variables: Variables,
+        weights: Array | None,
+        correction: Correction,
+        tested: bool = False,
+    ) -> None:
+        self._tested = tested  # whether results are p-values, and not nats
         self.variables, self.weights, self.correction = variables, weights, correction
         self._by_chance = correction == "chance"
         self._dispersion = dispersion_of(weights) if self._by_chance and weights is not None else 0
         self.width, self.rows = map(int, variables.codes.shape)
-        self.effective_rows = self.rows / (self._dispersion or 1)
+        self._effective_rows = self.rows / (self._dispersion or 1)
         self._widest: int = max(variables.symbols.tolist())
 
     @lazy
@@ -74,6 +81,24 @@ class Pairs:
         )
         PAIRS[FLOAT64].fill_planes(columns)
         return columns
+
+    @lazy
+    def varies(self) -> Array:
+        """Which columns are not constant."""
+        varies = self.variables.levels > 1
+        varies[list(self.variables.wide)] = True
+        return varies
+
+    def partner(self, j: int, y: Variable | None) -> Variable:
+        """A column to score others against or, with ``y``, to take as known."""
+        z = self.variables.variable(j)
+        return z if y is None else self._as_condition(z, y)
+
+    def relevance(self, y: Variable) -> tuple[Array, Array]:
+        """I[x; y] for each column x, and whether that is known to be beyond chance."""
+        deviations = np.zeros(self.width)
+        nats = self.against(None, y, deviations=deviations)
+        return nats, are_significant(nats, deviations, self._effective_rows) & self._by_chance
 
     def against(
         self,
@@ -109,9 +134,10 @@ class Pairs:
             x = self.variables.variable(int(columns[slow[i]]))
             variables = [x, y] if z is None else [x, y, z]
             measure = self._by_shuffling if self._is_thinned(variables) else self._by_table
-            nats[slow[i]], deviation = measure(variables)[:2]
+            found = measure(variables)
+            nats[slow[i]] = found.p_value if self._tested else found.nats
             if deviations is not None:
-                deviations[slow[i]] = deviation
+                deviations[slow[i]] = found.deviation
 
         if slow:
             map_blocks(run_slowly, len(slow), 1)
@@ -146,12 +172,12 @@ class Pairs:
         out: Array,
         deviations: Array | None,
     ) -> None:
-        options = self.weights, self._dispersion, self.correction
+        options = self.weights, self._dispersion, "p-value" if self._tested else self.correction
         PAIRS[FLOAT64].information(
             self._all_columns, chosen, partner, layers, *options, out, deviations
         )
 
-    def as_condition(self, z: Variable, y: Variable) -> Variable:
+    def _as_condition(self, z: Variable, y: Variable) -> Variable:
         """``z`` in the partition that tells most of ``y``, if it has too many levels to fill."""
         if not z.order.levels or (z.order.levels <= default_bins(self.rows) and not z.order.binned):
             return z
@@ -166,13 +192,13 @@ class Pairs:
         The kernel's estimate of what chance gives weighted rows holds for well-filled cells.
         """
         sizes = [min(v.levels, 2) if v.order.levels else v.levels for v in variables]
-        many = bool(self._dispersion) and max(sizes[:2]) > _FEW_LABELS
-        return many and _FILLED * math.prod(sizes) > self.effective_rows
+        many = bool(self._dispersion) and not self._tested and max(sizes[:2]) > _FEW_LABELS
+        return many and _FILLED * math.prod(sizes) > self._effective_rows
 
     def _by_shuffling(self, variables: list[Variable]) -> Gain:
         """The weights may follow either variable, so each is shuffled in turn; the worse counts."""
         x, y, *z = variables
-        variables = [self.as_condition(x, y), self.as_condition(y, x), *z]
+        variables = [self._as_condition(x, y), self._as_condition(y, x), *z]
         complete = np.logical_and.reduce([v.codes < v.levels for v in variables])
         if self.weights is None or not complete.any():
             return Gain(0.0, 0.0, np.empty(0))
@@ -205,7 +231,7 @@ class Pairs:
             return Gain(float(nats), 0.0, np.empty(0))
         counts = table if self.weights is None else tabulate(codings, None)[0]
         masses = None if self.weights is None else table
-        found = gain(counts, (x.order, y.order), masses, self._dispersion)
+        found = gain(counts, (x.order, y.order), masses, self._dispersion, self._tested)
         return found._replace(nats=found.nats * float(stored_counts(table).sum()) / self.rows)
 
 

@@ -23,6 +23,7 @@ from fastprml._input.labels import as_labels
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import CountingNanPolicy, check_choice, whole_number
 from fastprml.information._features import score_and_select
+from fastprml.information._problem import Problem
 from fastprml.sklearn._base import with_gaps_shown
 
 
@@ -35,7 +36,7 @@ class MutualInformationSelector(SelectorMixin, BaseEstimator):  # type: ignore[m
         How many columns to keep. All are kept if there are no more.
     method : {"cmim", "mrmr", "jmi", "scores"}
         The first three avoid columns that repeat each other; "scores" ranks each alone.
-    bins, categorical, target, nan_policy, correction
+    estimator, neighbors, bins, categorical, target, nan_policy, correction
         As in `mutual_information_scores`.
 
     Attributes
@@ -58,6 +59,8 @@ class MutualInformationSelector(SelectorMixin, BaseEstimator):  # type: ignore[m
         k: int = 10,
         *,
         method: Literal["cmim", "mrmr", "jmi", "scores"] = "cmim",
+        estimator: Literal["bins", "knn"] = "bins",
+        neighbors: int = 3,
         bins: int | None = None,
         categorical: Any = None,
         target: Literal["labels", "continuous"] | None = None,
@@ -66,6 +69,8 @@ class MutualInformationSelector(SelectorMixin, BaseEstimator):  # type: ignore[m
     ) -> None:
         self.k = k
         self.method = method
+        self.estimator = estimator
+        self.neighbors = neighbors
         self.bins = bins
         self.categorical = categorical
         self.target = target
@@ -83,8 +88,9 @@ class MutualInformationSelector(SelectorMixin, BaseEstimator):  # type: ignore[m
         )
         k = min(whole_number(self.k, "k"), self.n_features_in_)
         options = self.get_params() | {"sample_weight": sample_weight}
-        del options["k"], options["method"]
-        _, self.scores_, self.selected_ = score_and_select(X, y, k, self.method, **options)
+        del options["k"], options["method"], options["target"]
+        problem = Problem(X, **options)
+        self.scores_, self.selected_ = score_and_select(problem, y, self.target, k, self.method)
         return self
 
     def transform(self, X: Any) -> Any:
