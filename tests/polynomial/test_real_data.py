@@ -8,7 +8,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import fastprml as fp
-from fastprml.polynomial import _validation, _whitening, _wide
+from fastprml.polynomial import _validation
+from fastprml.polynomial._solvers import whitening, wide
 from tests import real_data
 from tests.polynomial.reference import Exact, assert_accurate, exact_curve
 
@@ -126,7 +127,7 @@ def test_memory_does_not_grow_with_the_folds(rng):
 def test_a_duplicate_column_is_refused_before_the_slow_passes(monkeypatch, rng):
     x = rng.normal(size=(2000, 15))
     x[:, 7] = x[:, 3]
-    passes = counting(monkeypatch, _whitening.Terms, "whitened_gram")
+    passes = counting(monkeypatch, whitening.Terms, "whitened_gram")
     with pytest.raises(ValueError, match="degree 1 in X are collinear"):
         fp.fit_multivariate_polynomial(x, x[:, 0], 2)
     assert {terms.count for terms, *_ in passes} == {16}
@@ -137,7 +138,7 @@ def test_many_targets_share_one_factorisation(monkeypatch, rng, far):
     x, y = rng.normal(size=(400, 14)), rng.normal(size=(400, 5)) * [1, 1e-9, 1e9, 1, 0]
     x[5] *= far
     y[:, 3] = x[:, 0] * x[:, 1] + 1e-9 * y[:, 3]
-    factorisations = counting(monkeypatch, _wide, "whiten")
+    factorisations = counting(monkeypatch, wide, "whiten")
     fit = fp.fit_multivariate_polynomial(x, y, 2)
     assert len(factorisations) == 1
     for k in range(5):

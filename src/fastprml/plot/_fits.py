@@ -1,9 +1,9 @@
 """Fitted curves, and the choice among them."""
 
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -16,7 +16,7 @@ from fastprml._input.numbers import as_numbers
 from fastprml._input.options import check_choice
 from fastprml._input.tables import name_of
 from fastprml._input.times import public_times, times_of
-from fastprml.plot._axes import axes_or_new, name_axes
+from fastprml.plot._axes import axes_or_new, literal, name_axes
 
 _CURVE_POINTS = 300
 _DAYS_IN_A_YEAR = {
@@ -29,28 +29,31 @@ _DAYS_IN_A_YEAR = {
 
 
 def fit(
-    fit: fp.PolynomialFit | fp.BayesianPolynomialFit,
+    fit: fp.PolynomialFit | fp.BayesianPolynomialFit | fp.QuantilePolynomialFit,
     x: ArrayLike,
     y: ArrayLike | None = None,
     *,
     band: str | None = "auto",
     level: float = 0.95,
+    label: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the points ``(x, y)``, the fitted curve over the range of ``x``, and a band.
 
     Parameters
     ----------
-    fit : PolynomialFit or BayesianPolynomialFit
+    fit : PolynomialFit, BayesianPolynomialFit or QuantilePolynomialFit
         A fit to one series.
     x, y : arrays of shape (n,)
         ``x`` holds numbers, datetimes, or timedeltas, which are drawn in days. Without ``y`` no
         points are drawn. The names of pandas or Polars series label the axes.
     band : {"auto", "prediction", "confidence", None}
         Where new points are expected, or where the true curve is. The default is the first,
-        unless the fitted rows have unequal weights. A Bayesian fit has only the first.
+        unless the fitted rows have unequal weights. A quantile fit has neither.
     level : float
         The band's probability.
+    label : str, optional
+        The curve's name in the legend, which also starts the band's.
 
     Examples
     --------
@@ -63,26 +66,40 @@ def fit(
     check_choice(band, "band", ("auto", "prediction", "confidence", None))
     if fit.coefficients.ndim != 1:
         raise ValueError("fit holds many series. Fit and plot them one at a time.")
-    if band == "auto":
-        equal = isinstance(fit, fp.BayesianPolynomialFit) or fit._has_equal_weights()
-        band = "prediction" if equal else "confidence"
+    if isinstance(fit, fp.QuantilePolynomialFit):
+        if band not in ("auto", None):
+            raise ValueError("A quantile fit has no band. Draw the fits of two quantiles.")
+        band, name = None, f"quantile {fit.quantile:g}, degree {fit.degree}"
+    else:
+        name, weighted = (
+            f"degree {fit.degree}",
+            fit if isinstance(fit, fp.PolynomialFit) else fit._fit,
+        )
+        if band == "auto":
+            band = "prediction" if weighted._has_equal_weights() else "confidence"
     check_rows(("x", "y"), x, y)
     positions = _positions(x)
     grid = _span(positions)
-    bounds = _band(fit, grid, band, level) if band else None
+    bounds = getattr(fit, f"{band}_interval")(grid, level) if band else None
     ax = axes_or_new(ax)
     values = fit(grid)
     grid, positions = _drawable(grid), _drawable(positions)
-    (curve,) = ax.plot(grid, values, label=f"degree {len(fit.coefficients) - 1}", zorder=3)
+    (curve,) = ax.plot(grid, values, label=name if label is None else literal(label), zorder=3)
     if bounds is not None and np.isfinite(bounds).any():
-        label = f"{100 * level:.3g}% {band} band"
-        ax.fill_between(grid, *bounds, color=curve.get_color(), alpha=0.2, lw=0, label=label)
+        name = f"{_prefix(label)}{100 * level:.3g}% {band} band"
+        ax.fill_between(grid, *bounds, color=curve.get_color(), alpha=0.2, lw=0, label=name)
     if y is not None:
         size = 4 if len(positions) < 200 else 1.5
         ax.plot(positions, as_numbers(y, "y").astype(FLOAT64), "o", color="0.25", markersize=size)
+    if grid.dtype.kind == "M":
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
     ax.legend()
     name_axes(ax, name_of(x), name_of(y))
     return ax
+
+
+def _prefix(label: str | None) -> str:
+    return "" if label is None else f"{literal(label)}: "
 
 
 def _positions(x: ArrayLike) -> Array:
@@ -110,25 +127,13 @@ def _span(positions: Array) -> Array:
     return with_clock(grid, **clock_parts(positions.dtype))
 
 
-def _band(
-    fit: fp.PolynomialFit | fp.BayesianPolynomialFit, grid: Array, band: str, level: float
-) -> Any:
-    if not isinstance(fit, fp.BayesianPolynomialFit):
-        interval = fit.prediction_interval if band == "prediction" else fit.confidence_interval
-        return interval(grid, level=level)
-    if band == "confidence" or not 0 < level < 1:
-        raise ValueError("A Bayesian fit takes band='prediction', and a level between 0 and 1.")
-    from scipy.special import ndtri
-
-    reach = ndtri((1 + level) / 2) * fit.predictive_sd(grid)
-    return fit(grid) - reach, fit(grid) + reach
-
-
-def selection(selection: fp.PolynomialSelection, *, ax: Axes | None = None) -> Axes:
+def selection(
+    selection: fp.PolynomialSelection, *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw the training and validation errors of `select_polynomial`, and mark its choice.
 
     The errors run against the degree, at the chosen ridge; or against the ridge, when there was
-    one degree and several ridges.
+    one degree and several ridges. ``label`` starts each entry of the legend.
 
     Examples
     --------
@@ -152,9 +157,9 @@ def selection(selection: fp.PolynomialSelection, *, ax: Axes | None = None) -> A
         errors = errors[:, :, np.argmax(ridges == selection.ridge)]
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     order = np.argsort(positions)
-    for label, rms in zip(("training", "validation"), errors, strict=True):
-        ax.plot(positions[order], rms[order], "o-", label=label)
-    ax.axvline(chosen, color="0.5", linestyle=":", label=f"chosen: {chosen:.3g}")
+    for part, rms in zip(("training", "validation"), errors, strict=True):
+        ax.plot(positions[order], rms[order], "o-", label=_prefix(label) + part)
+    ax.axvline(chosen, color="0.5", linestyle=":", label=f"{_prefix(label)}chosen: {chosen:.3g}")
     name_axes(ax, name, "RMS error")
     ax.legend()
     return ax

@@ -5,6 +5,8 @@ from fastprml.polynomial._bayesian import BayesianPolynomialFit, fit_bayesian_po
 from fastprml.polynomial._fit import PolynomialFit, fit_polynomial
 from fastprml.polynomial._monomials import polynomial_term_count
 from fastprml.polynomial._multivariate import fit_multivariate_polynomial
+from fastprml.polynomial._quantile import QuantilePolynomialFit, fit_quantile_polynomial
+from fastprml.polynomial._rolling import rolling_polynomial
 from fastprml.polynomial._selection import PolynomialSelection, select_polynomial
 from fastprml.polynomial._surface import MultivariatePolynomialFit
 
@@ -14,9 +16,12 @@ __all__ = [
     "PolynomialAccumulator",
     "PolynomialFit",
     "PolynomialSelection",
+    "QuantilePolynomialFit",
     "fit_bayesian_polynomial",
     "fit_multivariate_polynomial",
     "fit_polynomial",
+    "fit_quantile_polynomial",
     "polynomial_term_count",
+    "rolling_polynomial",
     "select_polynomial",
 ]

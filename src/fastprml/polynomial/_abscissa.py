@@ -5,11 +5,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
-from fastprml._input.containers import Column
+from fastprml._input.containers import Column, with_clock
 from fastprml._input.integers import EXACT_INTEGERS, any_large, are_wide, difference
 from fastprml._input.labels import as_labels
 from fastprml._input.numbers import exact_numbers, floats_of, refuse_crowded
-from fastprml._input.times import NUMBERS, check_clock, clock_of, ticks_in_a_week, times_of
+from fastprml._input.times import (
+    DURATIONS,
+    NUMBERS,
+    check_clock,
+    clock_of,
+    public_times,
+    ticks_in_a_week,
+    times_of,
+)
 
 # Larger integers with gaps among them are held as timedeltas without a unit, with NaT for a gap.
 _GAPPED_INTEGERS = np.dtype("m8", metadata={"integers": True})
@@ -128,3 +136,19 @@ def abscissa_of(x: Array, every_row: bool = False) -> Abscissa:
         return Abscissa(clock, 0 if clock == NUMBERS else origin, week)
     spare = 10 if origin < 2**63 else 11
     return Abscissa(clock, origin >> spare << spare, week)
+
+
+def x_at(places: Array, abscissa: Abscissa) -> Array:
+    """The caller's x at the kernels' places. Times are in microseconds, or a finer unit of x."""
+    if abscissa.clock == NUMBERS:
+        return places + float(abscissa.origin)
+    unit = "ns" if abscissa.week > ticks_in_a_week(np.dtype("m8[us]")) else "us"
+    dtype = np.dtype(f"{'m' if abscissa.clock == DURATIONS else 'M'}8[{unit}]")
+    ratio = ticks_in_a_week(dtype) / abscissa.week
+    origin = abscissa.origin * int(ratio) if ratio >= 1 else round(abscissa.origin * ratio)
+    held = np.abs(places * ratio) + abs(float(origin)) < 2.0**63
+    ticks = np.where(held, places * ratio, 0).round().astype(np.int64) + origin
+    times = np.where(held, ticks, np.iinfo(np.int64).min).view(dtype)
+    if abscissa.clock.endswith("calendar"):
+        return public_times(with_clock(times, calendar=abscissa.clock.split()[-2]))
+    return times

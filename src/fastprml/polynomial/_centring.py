@@ -30,9 +30,14 @@ _TOLERANCE = 4e-12
 
 
 def solve_centred(
-    problem: Problem, attempt: Callable[[Array, Options], tuple["Solver", int]]
+    problem: Problem,
+    attempt: Callable[[Array, Options], tuple["Solver", int]],
+    rows_of: Callable[[Array], Array] | None = None,
 ) -> tuple["Solver", int, Abscissa]:
-    """Run ``attempt`` about an origin from a sample of x, and again if it was a poor one."""
+    """Run ``attempt`` about an origin from a sample of x, and again if it was a poor one.
+
+    For groups, ``rows_of`` spreads a flag for each over its rows.
+    """
     x, layout, options = problem.x, problem.layout, problem.options
     if x.dtype.kind == "f":
         return *attempt(x, options), PLAIN
@@ -53,7 +58,11 @@ def solve_centred(
     if report and len(doubtful) > 1:  # the work stopped at that series
         doubtful &= np.arange(len(doubtful)) == solver.failed_series
     if doubtful.any():
-        flags = np.expand_dims(layout.by_series(doubtful), layout.axis)
+        flags = (
+            rows_of(doubtful)
+            if rows_of
+            else np.expand_dims(layout.by_series(doubtful), layout.axis)
+        )
         ticks = ticks_of(aligned)
         origin = ticks.dtype.type(abscissa.origin)
         distance = (np.maximum(ticks, origin) - np.minimum(ticks, origin)).view(np.uint64)

@@ -10,7 +10,11 @@ from numpy.typing import ArrayLike
 from fastprml._arrays import FLOAT64, Array
 from fastprml._input.axes import Axis, check_rows, in_order_of
 from fastprml._input.options import NanPolicy, omits_missing, whole_number
-from fastprml.polynomial._abscissa import Abscissa, read_x
+from fastprml._input.refusal import refuse
+from fastprml._input.times import public_times
+from fastprml.polynomial._abscissa import Abscissa, read_x, x_at
+from fastprml.polynomial._groups import read_groups, series_of
+from fastprml.polynomial._inverse import read_backwards
 from fastprml.polynomial._records import (
     BUILDS,
     HIGHEST,
@@ -22,6 +26,7 @@ from fastprml.polynomial._records import (
     basis_of,
 )
 from fastprml.polynomial._samples import (
+    ONE_SERIES,
     Layout,
     check_degree,
     check_ridge,
@@ -29,7 +34,7 @@ from fastprml.polynomial._samples import (
     read_samples,
 )
 from fastprml.polynomial._solvers import Problem
-from fastprml.polynomial._solvers.kernel import evaluate, fit_curves
+from fastprml.polynomial._solvers.kernel import evaluate, evaluate_by_row, fit_curves, fit_groups
 from fastprml.polynomial._statistics import SAFE_SQUARES, LeastSquaresFit, Values, power_name
 
 
@@ -67,17 +72,117 @@ class PolynomialFit(LeastSquaresFit):
         self._abscissa = abscissa
         self._layout = layout
 
-    def __call__(self, x: ArrayLike) -> Values:
+    @property
+    def groups(self) -> Array | None:
+        """The sorted label of each series, if the fit was given ``groups``."""
+        labels = self._layout.labels[0] if self._layout.grouped else None
+        return None if labels is None else public_times(labels)
+
+    def __call__(self, x: ArrayLike, *, groups: ArrayLike | None = None) -> Values:
         """The curve at ``x``, computed in the basis of the fit and not from `coefficients`.
 
         For one series the result has x's shape. For many, a 1-D x gives y's shape with ``len(x)``
         along the axis of samples; an x with as many dimensions as y gives each series its own.
+        ``groups``, here and in the other methods, puts each x on the curve of its own group.
         """
-        return self._at(x, VALUE)
+        return self._for(x, groups)._at(x, VALUE)
 
-    def derivative(self, x: ArrayLike, order: int = 1) -> Values:
+    def derivative(
+        self, x: ArrayLike, order: int = 1, *, groups: ArrayLike | None = None
+    ) -> Values:
         """The derivative of that order at ``x``, shaped as ``fit(x)``. For times, it is per day."""
-        return self._at(x, VALUE, min(whole_number(order, "order"), self.degree + 1))
+        order = min(whole_number(order, "order"), self.degree + 1)
+        return self._for(x, groups)._at(x, VALUE, order)
+
+    def residuals(self, x: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None) -> Values:
+        """``y − fit(x)``, unweighted, for data laid out as the fitted data were. Gaps give NaN."""
+        if groups is None and self._layout.grouped and np.ndim(y) < 2:
+            raise ValueError("This fit is by group. Pass groups, with the label of each row.")
+        check_rows(("y", "groups"), y, groups)
+        return LeastSquaresFit.residuals(self._for(x, groups), x, y)
+
+    def confidence_interval(
+        self, x: ArrayLike, level: float = 0.95, *, groups: ArrayLike | None = None
+    ) -> tuple[Values, Values]:
+        return LeastSquaresFit.confidence_interval(self._for(x, groups), x, level)
+
+    def prediction_interval(
+        self,
+        x: ArrayLike,
+        level: float = 0.95,
+        *,
+        sample_weight: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> tuple[Values, Values]:
+        return LeastSquaresFit.prediction_interval(
+            self._for(x, groups), x, level, sample_weight=sample_weight, sigma=sigma
+        )
+
+    confidence_interval.__doc__ = LeastSquaresFit.confidence_interval.__doc__
+    prediction_interval.__doc__ = LeastSquaresFit.prediction_interval.__doc__
+
+    def inverse(
+        self,
+        y: ArrayLike,
+        level: float = 0.95,
+        *,
+        sample_weight: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> tuple[Values, Values, Values]:
+        """``(x, lower, upper)``: where the curve is ``y``, and whose prediction intervals hold it.
+
+        x is sought in the fitted range: none gives NaN, and more than one is an error. The bounds
+        may lie beyond that range, and are infinite if the data cannot exclude a flat curve.
+        ``sample_weight`` or ``sigma`` is that of the reading, as in `prediction_interval`.
+
+        Examples
+        --------
+        >>> fit = fp.fit_polynomial([0, 1, 2, 3], [1.0, 3.1, 4.9, 7.0], 1)
+        >>> np.round(fit.inverse(4.0), 3)
+        array([1.5  , 1.269, 1.731])
+        """
+        fit = self._for(y, groups)
+        readings = fit._readings(y)
+        refuse(readings, "y", np.isinf, "Pass finite readings.")
+
+        def each(values: Values) -> Array:
+            return np.broadcast_to(values, readings.shape).reshape(-1, 1)
+
+        numbers = np.arange(self._solution.shape[1], dtype=FLOAT64)
+        series = np.nan_to_num(each(fit._beside(numbers, readings)), nan=-1).astype(np.intp)
+        low, high = (
+            each(fit._beside(self._design[end], readings)) for end in (MINUS_LOWEST, HIGHEST)
+        )
+        reach = each(fit._beside(self._quantile(level) * self._noise(), readings))
+        noise = each(fit._new_noise(y, readings, sample_weight, sigma))
+
+        def places(scaled: Array) -> Array:
+            return np.asarray((high - low) / 2 + (high + low) / 2 * scaled)
+
+        def at(quantity: int, scaled: Array) -> Array:
+            own = np.broadcast_to(series, scaled.shape)
+            return evaluate_by_row(
+                quantity, self._options, self._design, self._solution, places(scaled), own
+            )
+
+        with np.errstate(all="ignore"):
+            found = read_backwards(
+                readings,
+                self.degree,
+                lambda scaled: at(VALUE, scaled),
+                lambda scaled: reach * np.hypot(at(SPREAD, scaled), noise),
+            )
+            x, lower, upper = (
+                x_at(places(part[:, None]), self._abscissa).reshape(readings.shape)
+                for part in found
+            )
+        return (
+            (x.item(), lower.item(), upper.item())
+            if x.shape == () and x.dtype.kind == "f"
+            else (x[()], lower[()], upper[()])
+        )
 
     def rms(self, x: ArrayLike, y: ArrayLike, *, nan_policy: NanPolicy = "raise") -> Values:
         """``√mean((fit(x) − y)²)`` on other data, laid out as the fitted data were."""
@@ -111,6 +216,25 @@ class PolynomialFit(LeastSquaresFit):
             powers[0] += newton[k]
         return np.polynomial.Polynomial(powers, domain=domain)
 
+    def _readings(self, y: ArrayLike) -> Array:
+        """Values of y, in the shape that the curve has at as many x."""
+        layout = self._layout
+        readings = layout.read_y(y).astype(FLOAT64)
+        if not (layout.shape and readings.ndim):
+            return np.broadcast_to(readings, layout.shape or readings.shape)
+        rows = readings.shape[min(layout.axis, readings.ndim - 1)]
+        full = (*layout.shape[: layout.axis], rows, *layout.shape[layout.axis :])
+        return np.broadcast_to(layout.align(readings, "the reading", rows), full)
+
+    def _for(self, rows: ArrayLike, groups: ArrayLike | None) -> PolynomialFit:
+        """This fit or, with ``groups``, a view of it that gives each row its own group's curve."""
+        if groups is None:
+            return self
+        if not self._layout.grouped or (labels := self._layout.labels[0]) is None:
+            raise ValueError("This fit has no groups. Leave groups out, or fit with them.")
+        check_rows(("x", "groups"), rows, groups)
+        return _ByRow(self, series_of(groups, labels, np.shape(rows) or np.shape(groups)))
+
     def _at(self, x: ArrayLike, quantity: int, order: int = 0) -> Values:
         x = read_x(in_order_of(x, self._layout))
         places, layout = self._abscissa.place(x), self._layout
@@ -141,11 +265,35 @@ class PolynomialFit(LeastSquaresFit):
         return [power_name("x", k) for k in range(self._term_count())]
 
 
+class _ByRow(PolynomialFit):
+    """Acts as one series, whose every row has the curve that ``series`` names."""
+
+    __slots__ = ("_series",)
+
+    def __init__(self, fit: PolynomialFit, series: Array) -> None:
+        records = fit._design, fit._solution
+        super().__init__(*records, fit._options, fit._weighting, fit._abscissa, ONE_SERIES)
+        self._series = series
+
+    def _at(self, x: ArrayLike, quantity: int, order: int = 0) -> Values:
+        places = np.broadcast_to(self._abscissa.place(read_x(x)), self._series.shape)
+        records = self._design, self._solution
+        out = evaluate_by_row(quantity, self._options, *records, places, self._series, order)
+        return out if out.ndim else out.item()
+
+    def _readings(self, y: ArrayLike) -> Array:
+        return np.broadcast_to(super()._readings(y), self._series.shape)
+
+    def _beside(self, values: Array, curve: Values) -> Values:
+        return np.append(np.broadcast_to(values, self._solution.shape[1]), np.nan)[self._series]
+
+
 def fit_polynomial(
     x: ArrayLike,
     y: ArrayLike,
     degree: int,
     *,
+    groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     sigma: ArrayLike | None = None,
     ridge: float = 0.0,
@@ -164,6 +312,9 @@ def fit_polynomial(
         The targets ``t``, with n samples along ``axis``. Any other axes hold more series.
     degree : int
         The highest power, at most 100.
+    groups : array_like, shape (n,), optional
+        A label for each row of a 1-D y, in any order. Each group is then a series, in the order
+        of ``fit.groups``. One with too few distinct x gets NaN.
     sample_weight : array_like, shape (n,) or y's shape, optional
         Relative weights ``s``: the covariance is scaled by the residual variance. A row of
         weight 0 is absent, whatever it holds.
@@ -204,12 +355,23 @@ def fit_polynomial(
     >>> fp.fit_polynomial([0, 1, 2, 3], y, 1, nan_policy="omit").coefficients
     array([[1., 0.],
            [2., 1.]])
+
+    A line for each group:
+
+    >>> fit = fp.fit_polynomial([0, 0, 1, 1], [1, 0, 3, 5], 1, groups=["b", "a", "b", "a"])
+    >>> fit.groups.tolist(), fit.coefficients[1], fit([2, 2], groups=["b", "a"])
+    (['a', 'b'], array([5., 2.]), array([ 5., 10.]))
     """
     degree, ridge, omit = check_degree(degree), check_ridge(ridge), omits_missing(nan_policy)
     shift = intercept and not (ridge and penalize_intercept)
+    if groups is not None:
+        check_rows(("y", "x", "groups"), y, x, groups)
     x, y, weights, weighting, layout, origin = read_samples(x, y, sample_weight, sigma, axis, shift)
     options = Options(degree, intercept, ridge, penalize_intercept)
     problem = Problem(x, y, weights, weighting, omit, options, layout)
-    design, solution, abscissa = fit_curves(problem)
-    solution = raised(solution, degree + 1, origin, layout)
+    if groups is None:
+        design, solution, abscissa = fit_curves(problem)
+    else:
+        (design, solution, abscissa), layout = fit_groups(problem, read_groups(groups, y.shape[:1]))
+    solution = raised(solution, degree + 1, origin, problem.layout)
     return PolynomialFit(design, solution, options.over(abscissa), weighting, abscissa, layout)

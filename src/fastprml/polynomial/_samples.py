@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import Array
+from fastprml._arrays import Array, DType
 from fastprml._input.axes import (
     Axis,
     Labelled,
@@ -43,6 +43,7 @@ class Layout(NamedTuple):
     order: tuple[int, ...] = ()  # of those axes in the records, slowest in memory first
     labels: tuple[Array | None, ...] = ()  # along each of those axes
     dims: tuple[Hashable, ...] = ()  # the names of all of y's axes, if it has any
+    grouped: bool = False  # whether the series are groups of the rows of one column
 
     def align(self, array: Array, name: str, rows: int) -> Array:
         """A view of an argument that broadcasts against a y of so many rows."""
@@ -98,6 +99,8 @@ class Layout(NamedTuple):
 
     def name_series(self, number: int) -> str:
         """As in ``y[:, 3]``."""
+        if self.grouped and (labels := self.labels[0]) is not None:
+            return f"the group {labels[number : number + 1].tolist()[0]!r}"
         place = np.unravel_index(number, [self.shape[i] for i in self.order])
         index = [str(place[self.order.index(i)]) for i in range(len(self.order))]
         index.insert(self.axis, ":")
@@ -273,3 +276,9 @@ def check_values(
                 )
                 raise ValueError(f"{describe(name, values, at)}, {way_out}")
     return present
+
+
+def packed(array: Array, dtype: DType | None = None) -> Array:
+    """``array`` as the kernels that take plain pointers need it: contiguous and aligned."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.aligned else array.copy()

@@ -2,17 +2,21 @@
 
 import abc
 import math
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array
-from fastprml._input.axes import check_rows
+from fastprml._input.axes import check_rows, in_order_of
 from fastprml._input.options import real_number
 from fastprml._input.refusal import refuse
+from fastprml._input.tables import as_index
 from fastprml._run.helpers import map_blocks
+from fastprml._run.memory import empty
 from fastprml.polynomial._records import (
+    BUILDS,
     COUNT,
     DESIGN_SCALARS,
     FREEDOM,
@@ -66,8 +70,7 @@ class LeastSquaresFit(abc.ABC):
     @property
     def coefficients(self) -> Array:
         """In ascending order, with shape ``(terms, *other axes of y)``."""
-        powers = self._solution[SOLUTION_SCALARS : SOLUTION_SCALARS + self._term_count()]
-        return self._layout.by_series(powers) if self._layout.shape else powers[:, 0]
+        return self._layout.by_series(self._powers())
 
     @property
     def covariance(self) -> Array:
@@ -86,9 +89,22 @@ class LeastSquaresFit(abc.ABC):
     @property
     def standard_errors(self) -> Array:
         """Of the coefficients, in their shape: the roots of the covariance's diagonal."""
+        return self._layout.by_series(self._standard_errors())
+
+    @property
+    def p_values(self) -> Array:
+        """Two-sided, for each coefficient being 0: by Student's t, or the normal with ``sigma``."""
+        from scipy.special import ndtr, stdtr
+
         with np.errstate(all="ignore"):
-            errors = np.hypot.reduce(self._covariance_root(), axis=2, initial=0.0).T * self._noise()
-        return self._layout.by_series(_in_range(errors, "A standard error"))
+            scores = -np.abs(self._powers() / self._standard_errors())
+        tails = ndtr(scores) if self._weighting == SIGMA else stdtr(self._design[FREEDOM], scores)
+        return self._layout.by_series(2 * tails)
+
+    def coefficient_intervals(self, level: float = 0.95) -> tuple[Array, Array]:
+        """``(lower, upper)`` for the coefficients, each in their shape."""
+        powers, width = self._powers(), self._quantile(level) * self._standard_errors()
+        return self._layout.by_series(powers - width), self._layout.by_series(powers + width)
 
     @property
     def n_observations(self) -> Values:
@@ -141,6 +157,45 @@ class LeastSquaresFit(abc.ABC):
                 misfit = count * (np.log(self._rms()) + 0.5)
             return self._each(self._log_roots() - misfit - count * math.log(2 * math.pi) / 2)
 
+    @property
+    def aic(self) -> Values:
+        """``2 k − 2 log_likelihood``, for ``k`` coefficients; under ridge, the effective number."""
+        return self._each(2 * self._parameters()) - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> Values:
+        """``k log N − 2 log_likelihood``."""
+        penalty = self._parameters() * np.log(np.maximum(self._design[COUNT], 1))
+        return self._each(penalty) - 2 * self.log_likelihood
+
+    def residuals(self, x: ArrayLike, y: ArrayLike) -> Values:
+        """``y − fit(x)``, unweighted, for data laid out as the fitted data were. Gaps give NaN."""
+        check_rows(("y", "x"), y := in_order_of(y, self._layout), x, axis=self._layout.axis)
+        return residuals_of(self(x), self._layout.read_y(y))
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each series, labelled by its group or column.
+
+        A term such as ``x`` has the columns ``x``, ``se(x)`` and ``p(x)``.
+        """
+        import pandas
+
+        labels = zip_longest(self._layout.labels, self._layout.shape)
+        axes = [pandas.RangeIndex(n) if own is None else as_index(own) for own, n in labels]
+        names = [dim for i, dim in enumerate(self._layout.dims) if i != self._layout.axis]
+        index = pandas.MultiIndex.from_product(axes) if len(axes) > 1 else next(iter(axes), None)
+        tables = {"{}": self.coefficients, "se({})": self.standard_errors, "p({})": self.p_values}
+        columns = {
+            pattern.format(term): np.ravel(values)
+            for pattern, table in tables.items()
+            for term, values in zip(self._term_names(), table, strict=True)
+        }
+        for name in ("n_observations", "residual_sd", "r_squared"):
+            columns[name] = np.ravel(getattr(self, name))
+        return pandas.DataFrame(
+            columns, index.set_names(names) if index is not None and names else index
+        )
+
     def confidence_interval(self, x: ArrayLike, level: float = 0.95) -> tuple[Values, Values]:
         """``(lower, upper)`` for the curve at ``x``, each shaped as ``fit(x)``.
 
@@ -162,6 +217,13 @@ class LeastSquaresFit(abc.ABC):
         observations. It can be left out if all the fitted rows had the same.
         """
         spread = self._spread(x)
+        noise = self._new_noise(x, spread, sample_weight, sigma)
+        return self._interval(x, level, np.hypot(spread, noise))
+
+    def _new_noise(
+        self, x: ArrayLike, spread: Values, sample_weight: ArrayLike | None, sigma: ArrayLike | None
+    ) -> Values:
+        """The SD of new observations beside their ``spread``, over that at unit weight."""
         given, weighting = read_weights(sample_weight, sigma)
         known = self._weighting == SIGMA
         if weighting != UNWEIGHTED and (weighting == SIGMA) != known:
@@ -187,9 +249,10 @@ class LeastSquaresFit(abc.ABC):
             )
         elif self._weighting != UNWEIGHTED:
             noise = self._beside(-self._root_scale() / self._design[MINUS_LIGHTEST], spread)
-        return self._interval(x, level, np.hypot(spread, noise))
+        return noise
 
-    def _interval(self, x: ArrayLike, level: float, spread: Values) -> tuple[Values, Values]:
+    def _quantile(self, level: float) -> Array:
+        """How many standard errors an interval reaches, for each design."""
         from scipy.special import ndtri, stdtrit
 
         if not 0 < (level := real_number(level, "level")) < 1:
@@ -203,7 +266,10 @@ class LeastSquaresFit(abc.ABC):
         else:  # the quantile is slow, and many series have few distinct counts
             distinct, which = np.unique(freedom, return_inverse=True)
             quantile = -stdtrit(distinct, tail)[which]
-        centre = self(x)
+        return quantile
+
+    def _interval(self, x: ArrayLike, level: float, spread: Values) -> tuple[Values, Values]:
+        quantile, centre = self._quantile(level), self(x)
         with np.errstate(all="ignore"):
             width = spread * self._beside(quantile * self._noise(), centre)
             if isinstance(centre, float):
@@ -243,6 +309,23 @@ class LeastSquaresFit(abc.ABC):
             if not layout.shape and not present.any():
                 raise ValueError(f"{name} and y have no samples with a value. Pass some.")
         return rms if layout.shape else float(rms)
+
+    def _powers(self) -> Array:
+        return self._solution[SOLUTION_SCALARS : SOLUTION_SCALARS + self._term_count()]
+
+    def _parameters(self) -> Array:
+        return np.asarray(self._design[COUNT] - self._design[FREEDOM])
+
+    def _standard_errors(self) -> Array:
+        errors = empty((self._term_count(), self._solution.shape[1]), FLOAT64)
+        known = self._weighting == SIGMA
+        records = np.ascontiguousarray(self._design), np.ascontiguousarray(self._solution)
+        if not BUILDS[FLOAT64].standard_errors(*records, known, errors):
+            raise ValueError("A standard error overflows float64. Scale x and y, and fit again.")
+        return errors
+
+    def _table(self) -> list[str]:
+        return table_of(self._term_names(), self.coefficients, self.standard_errors)
 
     def _root_scale(self) -> Array:
         """What the roots of the weights were multiplied by."""
@@ -295,15 +378,24 @@ class LeastSquaresFit(abc.ABC):
 
     def __repr__(self) -> str:
         name = type(self).__name__
+        if self._layout.grouped:
+            return f"{name}(degree={self.degree}, groups={self._layout.shape[0]})"
         if self._layout.shape:
             return f"{name}(degree={self.degree}, series={self._layout.shape})"
+        # An accumulator's rows have weights of 1 unless it was given others.
+        is_weighted = self._weighting == SIGMA or abs(self._log_roots().item()) > 1e-9
+        kind = "weighted " if is_weighted or not self._has_equal_weights() else ""
         head = (
             f"{name}(degree={self.degree}, n_observations={self.n_observations}, "
-            f"rms_error={self.rms_error:.4g}, r_squared={self.r_squared:.6g})"
+            f"{kind}rms_error={self.rms_error:.4g}, {kind}r_squared={self.r_squared:.6g})"
         )
-        return "\n".join(
-            [head, *table_of(self._term_names(), self.coefficients, self.standard_errors)]
-        )
+        return "\n".join([head, *self._table()])
+
+
+def residuals_of(curve: Values, y: Array) -> Values:
+    if y.shape != np.shape(curve):
+        raise ValueError(f"y has shape {y.shape}. Pass a y for each x: shape {np.shape(curve)}.")
+    return np.subtract(y, curve, out=curve) if y.ndim else float(y) - curve
 
 
 def table_of(names: list[str], coefficients: Array, errors: Array) -> list[str]:

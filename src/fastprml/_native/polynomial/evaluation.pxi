@@ -1,16 +1,18 @@
 # Fitted curves at new x, from the records that a fit wrote.
 #
-# Needs: reading.pxi, state.pxi, solving.pxi, stages.pxi, records.pxi
+# Needs: reading.pxi, state.pxi, nodes.pxi, solving.pxi, stages.pxi, records.pxi
 
 cimport cython
 cimport numpy as cnp
 
-from fastprml._native.polynomial.products cimport group_dot, horner_step_exactly, next_term
+from fastprml._native.polynomial.products cimport (
+    group_dot, horner_step_exactly, next_term, triangle,
+)
 from fastprml._native.run.pool cimport Block, add_up, launch, limited, plan, scratch
 from fastprml._native.simd.double_double cimport as_dd, dd, pair, plus, renormalize
 from fastprml._native.simd.vector cimport (
-    LANES, absolute, any_lane, fma, fms, is_nan, lane_sum, load, load_first, only, select, splat,
-    square_root, store, store_first, vec,
+    INF, LANES, NOT_A_NUMBER, absolute, any_lane, fma, fms, is_nan, lane_sum, load, load_first,
+    only, select, splat, square_root, store, store_first, vec,
 )
 
 cdef enum Quantity:  # as in fastprml.polynomial._records
@@ -333,3 +335,50 @@ def misfit(int degree, cnp.ndarray design, cnp.ndarray solution, cnp.ndarray x, 
     cdef double total
     add_up(misfit_block, &job, plan(cnp.PyArray_SIZE(y), (degree + 10) / 48.0), &total, 1)
     return total
+
+
+cdef struct Uncertainty:
+    Fields design, solution
+    int terms
+    bint known_noise
+    double* out
+
+
+cdef bint errors_block(const void* address, Block* block) noexcept nogil:
+    cdef const Uncertainty* job = <const Uncertainty*> address
+    cdef Py_ssize_t terms = job.terms, root = DESIGN_SCALARS + 2 * terms + triangle(terms)
+    cdef Py_ssize_t series, j, k
+    cdef Fields design = job.design, solution = job.solution
+    cdef vec noise = splat(1), size, total, entry, gain
+    for series from block.start <= series < block.stop by LANES:
+        solution.data = job.solution.data + series
+        solution.columns = min(block.stop - series, <Py_ssize_t> LANES)
+        if design.width > 1:
+            design.data, design.columns = job.design.data + series, solution.columns
+        if not job.known_noise:
+            entry = field(design, TALLIES)  # the degrees of freedom
+            noise = field(solution, 0) / square_root(
+                select(entry > 0.0, entry, splat(NOT_A_NUMBER))
+            )
+        for j in range(terms):
+            size = total = splat(0)
+            for k in range(j, terms):
+                size = size + absolute(field(design, root + triangle(k) + j))
+            gain = normalizer(size, 1)
+            for k in range(j, terms):
+                entry = field(design, root + triangle(k) + j) * gain
+                total = total + entry * entry
+            total = square_root(total) / gain * field(design, DESIGN_SCALARS + terms) * noise
+            store_first(job.out + j * solution.width + series, solution.columns, total)
+            if any_lane(total == INF):
+                return False
+    return True
+
+
+def standard_errors(cnp.ndarray design, cnp.ndarray solution, bint known_noise, cnp.ndarray out):
+    """Fill `out` with the norms of the rows of each covariance's root. False for an overflow."""
+    cdef Py_ssize_t terms = cnp.PyArray_DIM(out, 0), series = cnp.PyArray_DIM(out, 1)
+    cdef Uncertainty job = Uncertainty(
+        fields_of(design, 0, 0, 1), fields_of(solution, 0, 0, 1), terms, known_noise, doubles(out)
+    )
+    return launch(errors_block, &job, limited(plan(series, terms * terms), 1, series, 8))

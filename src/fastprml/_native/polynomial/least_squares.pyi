@@ -29,6 +29,21 @@ class Expansion(Protocol):
     def exact_sums(self, start: int, stop: int, out: Array) -> None: ...
 
 class Kernels(Protocol):
+    def RangeSolver(
+        self,
+        x: Array,
+        y: Array,
+        weights: Array | None,
+        weighting: int,
+        omit: bool,
+        options: Options,
+        tolerated: int,
+        starts: Array,
+        stops: Array,
+        own_origins: bool,
+        design: Array,
+        solution: Array,
+    ) -> Solver: ...
     def Solver(
         self,
         x: Array,
@@ -111,3 +126,18 @@ class Kernels(Protocol):
         start: int,
         stop: int,
     ) -> None: ...
+    def evaluate_by_row(
+        self,
+        quantity: int,
+        order: int,
+        degree: int,
+        unit: float,
+        design: Array,
+        solution: Array,
+        x: Array,
+        series: Array,
+        out: Array,
+    ) -> None: ...
+    def standard_errors(
+        self, design: Array, solution: Array, known_noise: bool, out: Array
+    ) -> int: ...

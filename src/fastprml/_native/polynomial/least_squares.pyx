@@ -23,6 +23,7 @@ include "solving.pxi"
 include "stages.pxi"
 include "records.pxi"
 include "evaluation.pxi"
+include "ranges.pxi"
 include "summaries.pxi"
 include "merging.pxi"
 include "expansion.pxi"
@@ -31,10 +32,6 @@ cdef enum:
     WIDEST_PANEL = 512  # series that a pass works on together: a page of each row
     SMALL = 128  # values up to which double-double throughout costs less than the call itself
     SHORT_PANEL = 40_000  # nanoseconds, up to which the rows of a panel are not cut into blocks
-
-
-cdef struct Outcome:  # of some panels
-    double failure, series
 
 
 cdef struct Bundle:  # the tiles that are being fitted together
@@ -55,17 +52,6 @@ cdef bint find_waiting(Bundle* panel) noexcept nogil:
             panel.waiting[panel.waiters] = panel.tiles + i
             panel.waiters += 1
     return panel.waiters > 0
-
-
-cdef void scan(
-    const Problem* problem, Batch** tiles, int count, Py_ssize_t start, Py_ssize_t stop, vec* memory
-) noexcept nogil:
-    cdef int i
-    if tiles[0].stage == SEARCH:
-        for i in range(count):
-            search(problem, tiles[i], start, stop, memory, tiles[i].totals)
-    else:
-        sum_rows(problem, tiles, count, start, stop, memory)
 
 
 @cython.final

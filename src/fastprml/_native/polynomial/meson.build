@@ -1,1 +1,3 @@
-families += {'polynomial/least_squares': ['float64']}
+foreach family : ['least_squares', 'grouping', 'rolling', 'quantile_fit']
+  families += {'polynomial' / family: ['float64']}
+endforeach

@@ -1,6 +1,6 @@
 # The course of a fit: which pass comes next, and what is written when none does.
 #
-# Needs: reading.pxi, state.pxi, nodes.pxi, solving.pxi
+# Needs: reading.pxi, state.pxi, nodes.pxi, sums.pxi, solving.pxi
 
 from fastprml._native.polynomial.products cimport triangle
 from fastprml._native.simd.double_double cimport dd, lanes_of, scaled
@@ -13,6 +13,9 @@ cdef enum:
     MOST_PASSES = 9
     DESIGN_SCALARS = 8  # rows of the records, as in fastprml.polynomial._records
     SOLUTION_SCALARS = 2
+
+cdef struct Outcome:  # of some panels
+    double failure, series
 
 cdef struct Records:  # a column for each design, and for each series
     double* design
@@ -43,6 +46,17 @@ cdef void begin(const Problem* problem, Batch* tile, vec* memory) noexcept nogil
         tile.searched = offer_sample(problem, tile, &shortlist)
         choose_basis(&problem.model, &shortlist, tile.design)
     restart(problem, tile)
+
+
+cdef void scan(
+    const Problem* problem, Batch** tiles, int count, Py_ssize_t start, Py_ssize_t stop, vec* memory
+) noexcept nogil:
+    cdef int i
+    if tiles[0].stage == SEARCH:
+        for i in range(count):
+            search(problem, tiles[i], start, stop, memory, tiles[i].totals)
+    else:
+        sum_rows(problem, tiles, count, start, stop, memory)
 
 
 cdef vec reach_of(const Model* model, const Design* design, dd* work) noexcept nogil:

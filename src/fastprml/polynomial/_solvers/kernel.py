@@ -5,16 +5,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
+from fastprml._input.containers import Column
 from fastprml._run.memory import empty
 from fastprml.polynomial._centring import solve_centred
+from fastprml.polynomial._groups import Groups, in_groups, series_of
 from fastprml.polynomial._monomials import monomials
 from fastprml.polynomial._records import (
     BUILDS,
     CONDITION,
     COUNT,
+    DESIGN_SCALARS,
     FREEDOM,
     INACCURATE,
     RANK,
+    SOLUTION_SCALARS,
     SOLVED,
     TOO_FEW,
     Options,
@@ -46,6 +50,63 @@ def fit_curves(problem: Problem) -> Records:
         subject = f"x for {layout.name_series(series)}" if own else "x"
         raise failure(report, solver.design[:, series if own else 0], options, subject)
     return Records(solver.design, solver.solution, abscissa)
+
+
+def fit_groups(problem: Problem, groups: Column) -> tuple[Records, Layout]:
+    """In one variable, for each group of the rows of one series."""
+    x, y, weights, weighting, omit, options, _ = problem
+    weights = check_one_series(x, y, weights, weighting)
+    found: Groups
+
+    def attempt(places: Array, options: Options) -> tuple["Solver", int]:
+        nonlocal found
+        found = in_groups(
+            groups, [places, y] + ([] if weights is None else [weights]), omit, weights
+        )
+        x_rows, y_rows, *rest = found.columns
+        rows = Problem(
+            x_rows, y_rows, rest[0] if rest else None, weighting, omit, options, ONE_SERIES
+        )
+        return solve_ranges(rows, found.starts, found.stops, TOO_FEW)
+
+    def rows_of(flags: Array) -> Array:
+        return np.asarray(np.append(flags, False)[series_of(groups, found.labels, y.shape)])
+
+    solver, report, abscissa = solve_centred(problem, attempt, rows_of)
+    layout = Layout(0, found.labels.shape, (0,), (found.labels,), grouped=True)
+    found.labels.flags.writeable = False
+    if report or not (omit or solver.design[COUNT].sum() == len(y)):
+        problem.present()
+    if report:
+        subject = f"x for {layout.name_series(solver.failed_series)}"
+        raise failure(report, solver.design[:, solver.failed_series], options, subject)
+    return Records(solver.design, solver.solution, abscissa), layout
+
+
+def solve_ranges(
+    problem: Problem, starts: Array, stops: Array, tolerated: int, own_origins: bool = False
+) -> tuple["Solver", int]:
+    """`solve` for each range of the rows. With ``own_origins``, ticks count from its first."""
+    x, y, weights, weighting, omit, options, _ = problem
+    terms, parts = options.degree + 1, 2 if weights is None else 3
+    design = empty((DESIGN_SCALARS + terms * (terms + 3), len(starts)), FLOAT64)
+    solution = empty((SOLUTION_SCALARS + parts * terms, len(starts)), FLOAT64)
+    design.flags.writeable = solution.flags.writeable = False
+    solver = BUILDS[FLOAT64].RangeSolver(
+        x,
+        y,
+        weights,
+        weighting,
+        omit,
+        options,
+        tolerated,
+        starts,
+        stops,
+        own_origins,
+        design,
+        solution,
+    )
+    return solver, solver.solve()
 
 
 def fit_surfaces(problem: Problem) -> Records | None:
@@ -193,5 +254,22 @@ def evaluate(
         out = empty((rows, series), FLOAT64, "C" if series >= 8 or 1 in (rows, series) else "F")
     BUILDS[FLOAT64].evaluate(
         quantity, order, options.degree, options.unit, design, solution, x, y, out
+    )
+    return out
+
+
+def evaluate_by_row(
+    quantity: int,
+    options: Options,
+    design: Array,
+    solution: Array,
+    x: Array,
+    series: Array,
+    order: int = 0,
+) -> Array:
+    """A quantity at each ``x``, of the series in the same place of ``series``; NaN for -1."""
+    out, series = empty(x.shape, FLOAT64), np.ascontiguousarray(series, np.intp)
+    BUILDS[FLOAT64].evaluate_by_row(
+        quantity, order, options.degree, options.unit, design, solution, x.reshape(-1), series, out
     )
     return out

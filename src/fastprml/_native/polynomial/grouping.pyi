@@ -1,0 +1,16 @@
+from typing import Protocol
+
+from fastprml._arrays import Array
+
+class Kernels(Protocol):
+    def survey(self, keys: Array) -> tuple[int, int, Array | None]: ...
+    def partition(
+        self,
+        keys: Array,
+        lowest: int,
+        shift: int,
+        sources: list[Array],
+        targets: list[Array],
+        rests: Array,
+        bounds: Array,
+    ) -> None: ...

@@ -1,0 +1,116 @@
+"""Fits along a dimension of a `DataArray`, with its coordinates. Dask-backed arrays stay lazy."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import fastprml as fp
+from fastprml._arrays import Array
+from fastprml._input.options import NanPolicy, omits_missing
+from fastprml.polynomial._abscissa import read_x
+from fastprml.polynomial._samples import check_degree, check_ridge, read_weights
+
+__all__ = ["fit_polynomial"]
+
+_BY_TERM = ("coefficients", "standard_errors", "p_values")
+_BY_SERIES = ("n_observations", "residual_sd", "r_squared")
+
+
+def fit_polynomial(
+    array: xr.DataArray,
+    dim: Hashable,
+    degree: int,
+    *,
+    sample_weight: Any = None,
+    sigma: Any = None,
+    ridge: float = 0.0,
+    penalize_intercept: bool = False,
+    intercept: bool = True,
+    nan_policy: NanPolicy = "raise",
+) -> xr.Dataset:
+    """`fastprml.fit_polynomial` of each series along ``dim``.
+
+    Parameters
+    ----------
+    array : DataArray
+        If Dask backs it, each task fits some whole series, and nothing is computed until asked.
+    dim : hashable
+        A dimension, or a 1-D coordinate. Its values are x; without any, x is 0, 1, 2, ….
+    sample_weight, sigma : DataArray, number, or array_like along ``dim``, optional
+    degree, ridge, penalize_intercept, intercept, nan_policy
+        As in `fastprml.fit_polynomial`.
+
+    Returns
+    -------
+    Dataset
+        ``coefficients``, ``standard_errors`` and ``p_values``, with the powers in ascending order
+        along ``degree``; and ``n_observations``, ``residual_sd`` and ``r_squared``.
+
+    Examples
+    --------
+    >>> import xarray as xr
+    >>> from fastprml.xarray import fit_polynomial
+    >>> cube = xr.DataArray([[1, 3, 5], [0, 1, 2]], {"site": ["a", "b"], "year": [0, 1, 2]})
+    >>> fit_polynomial(cube, "year", 1).coefficients.sel(degree=1, site="a").item()
+    2.0
+    """
+    if not isinstance(array, xr.DataArray):
+        raise TypeError(
+            f"array is a {type(array).__name__}. Pass a DataArray, such as one variable."
+        )
+    if (dim not in array.dims and dim not in array.coords) or array[dim].ndim != 1:
+        raise ValueError(f"dim is {dim!r}, but array has dimensions {array.dims}. Name one.")
+    x, along = read_x(array[dim]), array[dim].dims[0]
+    array = array.drop_vars(
+        [name for name, own in array.coords.items() if name == "degree" and not own.ndim]
+    )
+    if "degree" in set(array.dims) - {along}:
+        raise ValueError("array has a dimension 'degree', which the result needs. Rename it.")
+    # Bad options are refused now, and not when a task runs.
+    terms, _, _ = check_degree(degree) + 1, check_ridge(ridge), omits_missing(nan_policy)
+    read_weights(*(None if value is None else 1 for value in (sample_weight, sigma)))
+    options: dict[str, Any] = {
+        "ridge": ridge,
+        "penalize_intercept": penalize_intercept,
+        "intercept": intercept,
+        "nan_policy": nan_policy,
+    }
+    name, weights = ("sample_weight", sample_weight) if sigma is None else ("sigma", sigma)
+    arrays = [array]
+    if weights is not None:
+        if not isinstance(weights, xr.DataArray):
+            weights = xr.DataArray(np.broadcast_to(weights, x.shape), dims=[along])
+        if not set(weights.dims) <= set(array.dims):
+            raise ValueError(f"{name} has dimensions {weights.dims}. Use only {array.dims}.")
+        arrays.append(weights if along in weights.dims else weights.expand_dims({along: len(x)}))
+
+    def fit_block(y: Array, *given: Array) -> tuple[Array, ...]:
+        own: dict[str, Any] = {name: np.broadcast_to(given[0], y.shape)} if given else {}
+        fit = fp.fit_polynomial(x, y, degree, axis=-1, **options, **own)
+        tables = (np.moveaxis(getattr(fit, field), 0, -1) for field in _BY_TERM)
+        return tuple(map(np.array, (*tables, *(getattr(fit, field) for field in _BY_SERIES))))
+
+    results = xr.apply_ufunc(
+        fit_block,
+        *(_in_whole_series(part, along) for part in arrays),
+        input_core_dims=[[along]] * len(arrays),
+        output_core_dims=[["degree"]] * len(_BY_TERM) + [[]] * len(_BY_SERIES),
+        exclude_dims={along},
+        dask="parallelized",
+        output_dtypes=[float] * len(_BY_TERM) + [np.int64, float, float],
+        dask_gufunc_kwargs={"output_sizes": {"degree": terms}},
+        keep_attrs=False,
+    )
+    fields = xr.Dataset(dict(zip(_BY_TERM + _BY_SERIES, results, strict=True)))
+    for key in fields.coords.keys() & array.coords.keys():
+        fields[key].attrs = array[key].attrs
+    return fields.assign_coords(degree=np.arange(terms)).transpose("degree", ...)
+
+
+def _in_whole_series(array: xr.DataArray, along: Hashable) -> xr.DataArray:
+    """One chunk along the samples, and as many more along the rest as keep chunks to their size."""
+    if array.chunks is None or len(array.chunksizes[along]) == 1:
+        return array
+    return array.chunk({dim: -1 if dim == along else "auto" for dim in array.dims})

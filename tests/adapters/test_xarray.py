@@ -1,0 +1,47 @@
+"""Fits along a dimension of a DataArray."""
+
+import doctest
+
+import numpy as np
+import pytest
+
+import fastprml as fp
+
+xr = pytest.importorskip("xarray")
+adapter = pytest.importorskip("fastprml.xarray")
+
+
+@pytest.fixture
+def cube(rng):
+    values = rng.normal(size=(3, 40, 4))
+    values[0, ::3, 1] = values[2, :, 2] = np.nan
+    days = np.datetime64("2020-01-01", "ns") + np.arange(40) * np.timedelta64(1, "D")
+    cube = xr.DataArray(values, {"lat": [5, 6, 7], "time": days, "lon": list("abcd")})
+    cube.lat.attrs["units"] = "degrees_north"
+    return cube
+
+
+@pytest.mark.parametrize("chunks", [None, {"lat": 1}, {"time": 7, "lon": 2}])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_result_is_the_plain_fit_with_coordinates(cube, chunks, weighted):
+    weights = 1 + abs(cube.isel(lat=1, drop=True)) if weighted else None
+    spread = weights.broadcast_like(cube).transpose(*cube.dims) if weighted else None
+    expected = fp.fit_polynomial(cube.time, cube, 2, sample_weight=spread, nan_policy="omit")
+    if chunks:
+        pytest.importorskip("dask")
+        cube = cube.chunk(chunks)
+    result = adapter.fit_polynomial(cube, "time", 2, sample_weight=weights, nan_policy="omit")
+    assert (result.coefficients.chunks is None) == (chunks is None)
+    assert result.coefficients.dims == ("degree", "lat", "lon")
+    xr.testing.assert_identical(result.lat, cube.lat)
+    for name in result:
+        np.testing.assert_allclose(result[name], getattr(expected, name), rtol=1e-9)
+
+
+def test_one_series_and_bad_input(cube):
+    assert adapter.fit_polynomial(cube[1, :, 0], "time", 1, sigma=2).n_observations == 40
+    with pytest.raises(ValueError, match="dim is 'day'"):
+        adapter.fit_polynomial(cube, "day", 1)
+    with pytest.raises(ValueError, match="missing"):
+        adapter.fit_polynomial(cube, "time", 1)
+    assert not doctest.testmod(adapter).failed
