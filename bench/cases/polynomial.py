@@ -3,6 +3,7 @@
 import numpy as np
 
 import fastprml as fp
+from bench.cases._polynomial_tables import by_group, quantile_fit, rolling_slope, smoothing
 from bench.table import Case, Draw, Work, log_uniform, pick
 
 LOOSE = 1e-3  # raw normal equations keep few digits at degree 9
@@ -322,6 +323,28 @@ CASES = [
         {"rows": 10**6, "variables": 5, "degree": 3},
         {"scikit-learn": 3},
     ),
+    *(
+        Case(
+            f"{shape} for {name} groups in 10M {order} rows",
+            by_group,
+            {"rows": 10**7, "count": count, "degree": degree, "order": order},
+            2 if (degree, order) == (1, "shuffled") else 4,
+        )
+        for shape, degree in {"lines": 1, "cubics": 3}.items()
+        for name, count in {"1k": 10**3, "100k": 10**5, "1M": 10**6}.items()
+        for order in ("shuffled", "sorted")
+    ),
+    Case("rolling slope, 1M rows, uneven x", rolling_slope, {"rows": 10**6, "window": 252}, 3),
+    Case("rolling slope, 1M rows, even x", rolling_slope, {"rows": 10**6, "window": 252, "spacing": "even"}, 1),
+    *(
+        Case(f"centred cubic, 1M rows, window {window}", smoothing, {"rows": 10**6, "window": window}, target)
+        for window, target in {11: 2, 101: 4, 1001: 4}.items()
+    ),
+    *(
+        Case(f"quantile {quantile}, cubic, {name} rows", quantile_fit, {"rows": rows, "quantile": quantile}, target)
+        for name, rows, target in (("1M", 10**6, 30), ("300", 300, 5))
+        for quantile in (0.5, 0.9)
+    ),
 ]
 
 
@@ -387,7 +410,38 @@ def draw_stream(rng, size):
     return draw_curve(rng, size) | {"chunks": log_uniform(rng, 1, min(size / 10, 100))}
 
 
+def draw_groups(rng, size):
+    rows = max(size // 3, 40)
+    return {
+        "rows": rows,
+        "count": log_uniform(rng, 2, rows / 20),
+        "degree": pick(rng, 1, 1, 2, 3),
+        "order": pick(rng, "shuffled", "sorted"),
+        "labels": pick(rng, "integers", "integers", "strings"),
+    }
+
+
+def draw_slope(rng, size):
+    rows = max(size // 2, 30)
+    window = log_uniform(rng, 5, min(rows / 2, 5000))
+    return {"rows": rows, "window": window, "spacing": pick(rng, "uneven", "even")}
+
+
+def draw_smoothing(rng, size):
+    rows = max(size, 30)
+    window = log_uniform(rng, 7, min(rows / 2, 500)) | 1
+    return {"rows": rows, "window": window, "degree": pick(rng, 2, 3, 4)}
+
+
+def draw_quantile(rng, size):
+    return {"rows": max(size // 2, 50), "quantile": pick(rng, 0.1, 0.5, 0.9), "degree": pick(rng, 1, 2, 3, 5)}
+
+
 DRAWS = [
+    Draw("fit_polynomial, groups", by_group, draw_groups, 3 * 10**6),
+    Draw("rolling_polynomial, slopes", rolling_slope, draw_slope, 2 * 10**6),
+    Draw("rolling_polynomial, smoothing", smoothing, draw_smoothing, 2 * 10**6),
+    Draw("fit_quantile_polynomial", quantile_fit, draw_quantile, 2 * 10**5),
     Draw("fit_polynomial", one_fit, draw_fit, 3 * 10**7),
     Draw("fit_polynomial, many series", many_fits, draw_many, 3 * 10**7),
     Draw("PolynomialFit", prediction, draw_prediction, 3 * 10**7),

@@ -1,6 +1,5 @@
 """Fitted curves, and the choice among them."""
 
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
