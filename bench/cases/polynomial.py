@@ -335,13 +335,28 @@ CASES = [
         for order in ("shuffled", "sorted")
     ),
     Case("rolling slope, 1M rows, uneven x", rolling_slope, {"rows": 10**6, "window": 252}, 3),
-    Case("rolling slope, 1M rows, even x", rolling_slope, {"rows": 10**6, "window": 252, "spacing": "even"}, 1),
+    Case(
+        "rolling slope, 1M rows, even x",
+        rolling_slope,
+        {"rows": 10**6, "window": 252, "spacing": "even"},
+        1,
+    ),
     *(
-        Case(f"centred cubic, 1M rows, window {window}", smoothing, {"rows": 10**6, "window": window}, target)
+        Case(
+            f"centred cubic, 1M rows, window {window}",
+            smoothing,
+            {"rows": 10**6, "window": window},
+            target,
+        )
         for window, target in {11: 2, 101: 4, 1001: 4}.items()
     ),
     *(
-        Case(f"quantile {quantile}, cubic, {name} rows", quantile_fit, {"rows": rows, "quantile": quantile}, target)
+        Case(
+            f"quantile {quantile}, cubic, {name} rows",
+            quantile_fit,
+            {"rows": rows, "quantile": quantile},
+            target,
+        )
         for name, rows, target in (("1M", 10**6, 30), ("300", 300, 5))
         for quantile in (0.5, 0.9)
     ),
@@ -434,7 +449,11 @@ def draw_smoothing(rng, size):
 
 
 def draw_quantile(rng, size):
-    return {"rows": max(size // 2, 50), "quantile": pick(rng, 0.1, 0.5, 0.9), "degree": pick(rng, 1, 2, 3, 5)}
+    return {
+        "rows": max(size // 2, 50),
+        "quantile": pick(rng, 0.1, 0.5, 0.9),
+        "degree": pick(rng, 1, 2, 3, 5),
+    }
 
 
 DRAWS = [

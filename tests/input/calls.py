@@ -84,6 +84,10 @@ CALLS = [
     call(fp.fit_polynomial, x, y, 2, **weighted, **omit),
     call(fp.fit_polynomial, w, Z, 1, sigma=C, rows="0 1 sigma", classes="1 sigma", **omit),
     call(fp.fit_bayesian_polynomial, x, y, 2, prior_precision=1, noise_precision=2, **pair, **omit),
+    call(fp.fit_bayesian_polynomial, x, y, 2, **weighted, **omit),
+    call(fp.fit_polynomial, x, y, 1, groups=labels, rows="0 1 groups", **omit),
+    call(fp.fit_quantile_polynomial, x, y, 2, 0.7, **weighted, **omit),
+    call(fp.rolling_polynomial, np.sort(x), y, 1, 20, center=True, **weighted, **omit),
     call(fp.select_polynomial, x, y, range(3), folds=labels, rows="0 1 folds", **omit),
     call(accumulate, x, y, **weighted, **omit),
     call(surface, Z, y, P, classes="0 2", **weighted, **omit),
@@ -162,7 +166,7 @@ def numbers_in(result):
     elif isinstance(result, fp.Histogram):
         result = result.counts, *result.edges
     elif hasattr(result, "coefficients"):
-        result = result.coefficients, result.covariance
+        result = result.coefficients, getattr(result, "covariance", ())
     elif dataclasses.is_dataclass(result):
         result = dataclasses.astuple(result)
     if isinstance(result, tuple):
