@@ -14,6 +14,7 @@ WEIGHTS = 1.0 + np.arange(24) % 3
 DAYS = pd.date_range("2024-03-20", periods=24, tz="Europe/Oslo", unit="ns")
 TABLE = pd.DataFrame({"größe": X, "b": np.arange(24) * 5 % 7 / 2})
 WORDS = np.array(["rain", "sun", "snø", None] * 6, object)
+GROUPS = np.array(["lone"] + ["north", "east"] * 11 + ["east"])
 GAPPED = np.where(np.arange(72).reshape(24, 3) % 5, MANY, np.nan)
 
 
@@ -42,6 +43,12 @@ RESULTS = {
         lambda: fp.fit_bayesian_polynomial(X, Y, 2, prior_precision=0.5, noise_precision=4),
         X,
     ),
+    "fit_by_group": (lambda: fp.fit_polynomial(X, Y, 1, groups=GROUPS), X),
+    "bayesian_fit_by_evidence": (
+        lambda: fp.fit_bayesian_polynomial(X, MANY, 2, sample_weight=WEIGHTS),
+        X,
+    ),
+    "quantile_fit": (lambda: fp.fit_quantile_polynomial(X, Y, 2, 0.8), X),
     "selection": (lambda: fp.select_polynomial(X, Y, [1, 2, 3], ridges=[0, 1], folds="loo"), X),
     "accumulator": (lambda: fp.PolynomialAccumulator(2).add(X[:9], Y[:9]).add(X[9:], Y[9:]), X),
     "histogram": (strayed, X + 1),
@@ -88,11 +95,17 @@ def answers(result, x):
         return {"logpdf": result.logpdf(x), "precision": result.precision, "sd": result.sd}
     found = {"curve": result(x), "coefficients": result.coefficients}
     if isinstance(result, fp.BayesianPolynomialFit):
-        return found | {"sd": result.predictive_sd(x), "evidence": result.log_evidence}
+        sd = result.predictive_sd(x, sample_weight=2)
+        return found | {"sd": sd, "evidence": result.log_evidence, "noise": result.noise_precision}
+    if isinstance(result, fp.QuantilePolynomialFit):
+        return found | {"loss": result.loss, "rows": result.n_observations}
+    if getattr(result, "groups", None) is not None:
+        found["own band"] = result.confidence_interval(x, groups=GROUPS)
     return found | {
         "slope": result.derivative(x),
         "band": result.confidence_interval(x),
         "covariance": result.covariance,
+        "errors": result.standard_errors,
         "statistics": (result.r_squared, result.log_likelihood, result.degrees_of_freedom),
     }
 

@@ -13,7 +13,18 @@ import pandas as pd
 import pytest
 
 import fastprml as fp
-from tests.storage.results import DAYS, MANY, RESULTS, TABLE, X, Y, assert_same_bits, loaded, saved
+from tests.storage.results import (
+    DAYS,
+    GROUPS,
+    MANY,
+    RESULTS,
+    TABLE,
+    X,
+    Y,
+    assert_same_bits,
+    loaded,
+    saved,
+)
 
 NEARLY_COLLINEAR = np.c_[X, X + 1e-7 * np.sin(X * 9)]
 WIDE = np.random.default_rng(0).normal(size=(200, 14))
@@ -32,6 +43,8 @@ CORNERS = {
     "collinear": (lambda: fp.fit_multivariate_polynomial(NEARLY_COLLINEAR, Y, 1), NEARLY_COLLINEAR),
     "many terms": (lambda: fp.fit_multivariate_polynomial(WIDE, WIDE[:, :2] ** 3, 2), WIDE[:3]),
     "constant": (lambda: fp.fit_multivariate_polynomial(TABLE, MANY, 0), TABLE),
+    "weighted groups": (lambda: fp.fit_polynomial(DAYS, Y, 2, groups=GROUPS, sigma=X + 1), DAYS),
+    "evidence": (lambda: fp.fit_bayesian_polynomial(X, CUBE, 1, prior_precision=2, axis=1), X),
     "stream of times": (lambda: fp.PolynomialAccumulator(3).add(DAYS, Y), DAYS),
     "given edges": (lambda: fp.histogram(X, bins=[-np.inf, 1, 1, np.inf], outside="drop"), X),
     "bins of durations": (lambda: fp.histogram(HOURS, bins=2), HOURS),
@@ -61,6 +74,11 @@ def test_pickles_and_copies_hold_the_description_and_no_class(name):
         assert_same_bits(pickle.loads(pickle.dumps(result, protocol)), result, x)
     assert_same_bits(copy.deepcopy(result), result, x)
     assert pickle.dumps(result, 0).count(b"fastprml") == 1
+
+
+def test_every_public_fit_can_be_stored():
+    stored = {type(make()) for make, _ in RESULTS.values()}
+    assert {getattr(fp, name) for name in dir(fp) if name.endswith("Fit")} <= stored
 
 
 @pytest.mark.parametrize("rows", [0, 2])

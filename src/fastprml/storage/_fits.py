@@ -16,6 +16,7 @@ from fastprml.polynomial import (
     PolynomialAccumulator,
     PolynomialFit,
     PolynomialSelection,
+    QuantilePolynomialFit,
 )
 from fastprml.polynomial import _records as rows
 from fastprml.polynomial._abscissa import PLAIN, Abscissa
@@ -112,6 +113,7 @@ def _describe_series(layout: Layout) -> Fields:
         "sample_axis": layout.axis,
         "labels": list(layout.labels),
         "dims": as_objects(layout.dims) if layout.dims else None,
+        "are_groups": layout.grouped,
     }
 
 
@@ -126,7 +128,9 @@ def _read_series(record: Record) -> Layout:
     record.require(sorted(order) == list(range(len(shape))), "order")
     labels = tuple(record.labels_if_any(f"labels.{i}", size) for i, size in enumerate(shape))
     dims = tuple(record.labels("dims", len(shape) + 1)) if record.has("dims") else ()
-    return Layout(record.integer("sample_axis", 0, len(shape)), shape, order, labels, dims)
+    axis, grouped = record.integer("sample_axis", 0, len(shape)), record.flag("are_groups")
+    record.require(not grouped or (len(shape) == 1 and labels[0] is not None), "are_groups")
+    return Layout(axis, shape, order, labels, dims, grouped)
 
 
 def _describe_least_squares(fit: LeastSquaresFit) -> Fields:
@@ -187,8 +191,29 @@ def describe_bayesian(fit: BayesianPolynomialFit) -> Fields:
 
 
 def restore_bayesian(record: Record) -> BayesianPolynomialFit:
-    precisions = map(record.positive, ("prior_precision", "noise_precision"))
-    return BayesianPolynomialFit(restore_fit(record), *precisions)
+    fit, names = restore_fit(record), ("prior_precision", "noise_precision")
+    record.require(fit._weighting == rows.SIGMA, "weighting")
+    return BayesianPolynomialFit(fit, *(_precision(record, name, fit._layout) for name in names))
+
+
+def _precision(record: Record, name: str, layout: Layout) -> float | Array:
+    """One for all the series, or one for each, which is NaN if it has no rows."""
+    if not record.peek(name).ndim:
+        return record.number(name, math.ulp(0))
+    precisions = record.array(name, layout.shape).view()
+    record.require(~(precisions <= 0), name)
+    precisions.flags.writeable = False
+    return precisions
+
+
+def describe_quantile(fit: QuantilePolynomialFit) -> Fields:
+    return describe_fit(fit._fit) | {"quantile": fit.quantile, "loss": fit.loss}
+
+
+def restore_quantile(record: Record) -> QuantilePolynomialFit:
+    record.require(not record.has("series.shape"), "series.shape", "does not belong")
+    quantile, loss = record.number("quantile", 0, 1), record.number("loss", 0, math.inf)
+    return QuantilePolynomialFit(restore_fit(record), quantile, loss)
 
 
 def describe_selection(selection: PolynomialSelection) -> Fields:

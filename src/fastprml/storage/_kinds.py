@@ -27,6 +27,9 @@ KINDS: dict[type, Kind] = {
     polynomial.BayesianPolynomialFit: Kind(
         "bayesian_fit", _fits.describe_bayesian, _fits.restore_bayesian
     ),
+    polynomial.QuantilePolynomialFit: Kind(
+        "quantile_fit", _fits.describe_quantile, _fits.restore_quantile
+    ),
     polynomial.PolynomialSelection: Kind(
         "selection", _fits.describe_selection, _fits.restore_selection
     ),

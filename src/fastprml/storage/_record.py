@@ -87,9 +87,6 @@ class Record:
         self.require(low <= value <= high, name)
         return value
 
-    def positive(self, name: str) -> float:
-        return self.number(name, math.ulp(0))
-
     def flag(self, name: str) -> bool:
         return bool(self.array(name, (), ("bool",)))
 
