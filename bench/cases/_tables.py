@@ -1,5 +1,6 @@
 """Inputs that the cases of probability and of decisions share."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,20 @@ def table(
         "dtype": pick(rng, "float32", "float64"),
         "layout": pick(rng, "c", "c", "fortran", "strided"),
     }
+
+
+def jitted(formula: Any, *arrays: Any) -> dict[str, Any]:
+    """The peer that compiles ``formula(jax.numpy, *arrays)``. It gets the arrays in its layout."""
+
+    def prepare() -> Any:
+        import jax
+
+        jax.config.update("jax_enable_x64", True)
+        call = jax.jit(functools.partial(formula, jax.numpy))
+        inputs = jax.tree.map(jax.numpy.asarray, arrays)
+        return lambda: jax.block_until_ready(call(*inputs))
+
+    return {"JAX": prepare}
 
 
 def tolerance(dtype: str) -> float:

@@ -1,9 +1,11 @@
-"""Decisions, calibration and regression losses. The NumPy baselines check nothing."""
+"""Decisions, calibration and regression losses. The NumPy and JAX formulas check nothing."""
+
+import math
 
 import numpy as np
 
 import fastprml as fp
-from bench.cases._tables import arrange, distributions, table, tolerance
+from bench.cases._tables import arrange, distributions, jitted, table, tolerance
 from bench.table import Case, Draw, Work, pick
 
 
@@ -19,11 +21,18 @@ def decide(rng, rows, columns, dtype="float64", layout="c", costs=False, thresho
             decisions[largest <= threshold] = columns
         return decisions
 
+    def formula(xp, p, loss):
+        decisions = (p @ loss).argmin(axis=1) if costs else p.argmax(axis=1)
+        if threshold is None:
+            return decisions
+        return xp.where(p.max(axis=1) <= threshold, columns, decisions)
+
     return Work(
         lambda: fp.decide(posteriors, loss=loss, reject_threshold=threshold),
         numpy,
         (posteriors,),
-        output_bytes=8 * rows,
+        jitted(formula, posteriors, loss),
+        8 * rows,
     )
 
 
@@ -34,7 +43,7 @@ def expected_loss(rng, rows, columns, dtype, layout):
         lambda: fp.expected_loss(posteriors, loss),
         lambda: posteriors @ loss,
         (posteriors,),
-        {},
+        jitted(lambda xp, *arrays: xp.matmul(*arrays), posteriors, loss),
         posteriors.nbytes,
         tolerance(dtype),
     )
@@ -45,6 +54,11 @@ def normalized(terms):
     return terms
 
 
+def normalized_product(_, *factors):
+    terms = math.prod(factors)
+    return terms / terms.sum(axis=1, keepdims=True)
+
+
 def adjust_priors(rng, rows, columns, dtype="float64", layout="c"):
     posteriors = distributions(rng, (rows, columns), dtype, layout)
     training, true = distributions(rng, (2, columns), dtype)
@@ -52,7 +66,7 @@ def adjust_priors(rng, rows, columns, dtype="float64", layout="c"):
         lambda: fp.adjust_priors(posteriors, training_priors=training, true_priors=true),
         lambda: normalized(posteriors * (true / training)),
         (posteriors,),
-        {},
+        jitted(normalized_product, posteriors, true / training),
         posteriors.nbytes,
         tolerance(dtype),
     )
@@ -72,7 +86,7 @@ def combine(rng, rows, columns, dtype, layout, models):
         lambda: fp.combine_posteriors(tables, priors),
         numpy,
         tuple(tables),
-        {},
+        jitted(normalized_product, priors ** (1 - models), *tables),
         tables[0].nbytes,
         tolerance(dtype),
     )
@@ -92,11 +106,21 @@ def calibration(rng, rows, columns, dtype="float64", layout="c", curve=False):
         means = (np.bincount(slots, x, bins) / counts for x in (confidence, predicted == labels))
         return *means, counts
 
+    def formula(xp, p, labels):
+        confidence, is_right = p.max(axis=1).astype(float), p.argmax(axis=1) == labels
+        slots = xp.ceil(confidence * bins).astype(int) - 1
+        if not curve:
+            return abs(xp.bincount(slots, confidence - is_right, length=bins)).sum() / rows
+        counts = xp.bincount(slots, length=bins)
+        sums = (xp.bincount(slots, x, length=bins) for x in (confidence, is_right.astype(float)))
+        return *(own / counts for own in sums), counts
+
     function = fp.reliability_curve if curve else fp.calibration_error
     return Work(
         lambda: function(probabilities, labels),
         numpy,
         (probabilities, labels),
+        jitted(formula, probabilities, labels),
         tolerance=tolerance(dtype),
     )
 
@@ -137,22 +161,34 @@ def estimate_priors(rng, rows, columns, dtype="float64", layout="c"):
     posteriors, _ = classified(rng, rows, columns, dtype, layout)
     training = np.full(columns, 1 / columns)
 
+    last_change = 1e-6 if posteriors.itemsize < 8 else 1e-8
+
+    def step(xp, p, priors):
+        """EM, with two matrix-vector products. It stops well short of our accuracy."""
+        ratios = (priors / training).astype(p.dtype)
+        shares = (1 / (p @ ratios)) @ p * ratios
+        shares = shares / shares.sum(dtype=float)
+        # A tiny prior that still grows moves little, but is far from its end.
+        growth = (shares / (priors + 1e-300)).max() - 1
+        return shares, xp.maximum(abs(shares - priors).max(), growth / 10)
+
     def numpy():
-        """EM, with two matrix-vector products a step. It stops well short of our accuracy."""
         priors, change = training, 1.0
-        while change > (1e-6 if posteriors.itemsize < 8 else 1e-8):
-            ratios = (priors / training).astype(posteriors.dtype)
-            shares = (1 / (posteriors @ ratios)) @ posteriors * ratios
-            shares = shares / shares.sum(dtype=float)
-            # A tiny prior that still grows moves little, but is far from its end.
-            growth = np.max(shares / (priors + 1e-300)) - 1
-            priors, change = shares, max(np.abs(shares - priors).max(), growth / 10)
+        while change > last_change:
+            priors, change = step(np, posteriors, priors)
         return priors
+
+    def formula(xp, p):
+        from jax.lax import while_loop
+
+        start = training, 1.0
+        return while_loop(lambda at: at[1] > last_change, lambda at: step(xp, p, at[0]), start)[0]
 
     return Work(
         lambda: fp.estimate_priors(posteriors, training_priors=training),
         numpy,
         (posteriors,),
+        jitted(formula, posteriors),
         tolerance=1e-2,
     )
 
@@ -169,10 +205,18 @@ def reject_threshold(rng, rows, columns, dtype="float64", layout="c"):
         last = np.flatnonzero(meets & (confidence[:-1] > confidence[1:]))
         return confidence[last[-1] + 1] if len(last) else 1.0
 
+    def formula(xp, p, labels):
+        confidence, is_wrong = p.max(axis=1), p.argmax(axis=1) != labels
+        order = confidence.argsort()[::-1]
+        confidence = xp.append(confidence[order], 0)
+        meets = is_wrong[order].cumsum() <= 0.05 * xp.arange(1, rows + 1)
+        return xp.where(meets & (confidence[:-1] > confidence[1:]), confidence[1:], 1).min()
+
     return Work(
         lambda: fp.choose_reject_threshold(posteriors, labels, max_error=0.05),
         numpy,
         (posteriors, labels),
+        jitted(formula, posteriors, labels),
     )
 
 
@@ -225,10 +269,15 @@ def minkowski_loss(rng, rows, columns, dtype, layout, q, weighted):
             errors **= q
         return np.sum(weights @ errors) / weights.sum() if weighted else errors.sum() / rows
 
+    def formula(xp, y, t, weights):
+        errors = (abs(y - t) ** q).reshape(rows, -1).sum(axis=1)
+        return xp.average(errors, weights=weights)
+
     return Work(
         lambda: fp.minkowski_loss(predictions, targets, q, sample_weight=weights),
         numpy,
         (predictions, targets),
+        jitted(formula, predictions, targets, weights),
         tolerance=tolerance(dtype),
     )
 
@@ -252,22 +301,26 @@ def minkowski_estimate(rng, size, q):
 
         return brentq(slope, values.min(), values.max())
 
-    return Work(lambda: fp.minkowski_estimate(values, q), numpy, (values,))
+    peers = jitted(lambda xp, x: xp.median(x) if q == 1 else x.mean(), values)
+    return Work(
+        lambda: fp.minkowski_estimate(values, q), numpy, (values,), peers if q in (1, 2) else {}
+    )
 
 
 def decompose(rng, rows, columns, dtype, layout):
     joint = arrange(distributions(rng, rows * columns).reshape(rows, columns), dtype, layout)
     predictions, values = rng.random(rows).astype(dtype), rng.random(columns).astype(dtype)
 
-    def numpy():
+    def formula(_, predictions, values, joint):
         p_x = joint.sum(axis=1)
         best = joint @ values / p_x
-        return p_x @ (predictions - best) ** 2, np.sum(joint * (values - best[:, None]) ** 2)
+        return p_x @ (predictions - best) ** 2, (joint * (values - best[:, None]) ** 2).sum()
 
     return Work(
         lambda: fp.decompose_squared_loss(predictions, values, joint),
-        numpy,
+        lambda: formula(np, predictions, values, joint),
         (joint,),
+        jitted(formula, predictions, values, joint),
         tolerance=tolerance(dtype),
     )
 

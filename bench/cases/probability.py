@@ -1,9 +1,9 @@
-"""Bayes' rule, tables, moments and the Gaussian. The NumPy baselines check nothing."""
+"""Bayes' rule, tables, moments and the Gaussian. The NumPy and JAX formulas check nothing."""
 
 import numpy as np
 
 import fastprml as fp
-from bench.cases._tables import arrange, distributions, table, tolerance
+from bench.cases._tables import arrange, distributions, jitted, table, tolerance
 from bench.table import Case, Draw, Work, pick
 
 
@@ -35,12 +35,19 @@ def posterior(rng, rows, columns, dtype="float64", layout="c", logs=False):
 
         return call
 
+    def formula(xp, prior, likelihood):
+        terms = likelihood + xp.log(prior) if logs else likelihood * prior
+        top = terms.max(axis=1) if logs else 0
+        terms = xp.exp(terms - top[:, None]) if logs else terms
+        evidence = terms.sum(axis=1)
+        return terms / evidence[:, None], xp.log(evidence) + top
+
     argument = {"log_likelihood" if logs else "likelihood": likelihood}
     return Work(
         lambda: fp.posterior(prior, **argument),
         numpy,
         (likelihood,),
-        {"SciPy": scipy} if logs else {},
+        jitted(formula, prior, likelihood) | ({"SciPy": scipy} if logs else {}),
         likelihood.nbytes + rows * likelihood.itemsize,
         tolerance(dtype),
     )
@@ -84,10 +91,16 @@ def log_density(rng, rows, columns, dtype="float64", layout="c", exponentiate=Fa
         )
         return lambda: getattr(frozen, name)(x)
 
-    method = getattr(model, name)
-    return Work(
-        lambda: method(x), numpy, (x,), {"SciPy": scipy}, rows * x.itemsize, tolerance(dtype)
-    )
+    def formula(xp, x, mean, whitening):
+        z = (
+            (((x - mean) @ whitening) ** 2).sum(axis=1)
+            if columns
+            else (x - mean) ** 2 / model.variance
+        )
+        return xp.exp(peak - z / 2) if exponentiate else peak - z / 2
+
+    method, peers = getattr(model, name), {"SciPy": scipy} | jitted(formula, x, mean, whitening)
+    return Work(lambda: method(x), numpy, (x,), peers, rows * x.itemsize, tolerance(dtype))
 
 
 def fit(rng, rows, columns, dtype="float64", layout="c", weighted=False):
@@ -99,13 +112,12 @@ def fit(rng, rows, columns, dtype="float64", layout="c", weighted=False):
         model = fp.Gaussian.fit(x, sample_weight=weights)
         return model.mean, model.covariance
 
-    def numpy():
+    def formula(xp, x, p):
         mean = p @ x if columns or weighted else x.mean(dtype=float)
         centred = x - mean
         spread = (centred.T * p) @ centred if weighted else centred.T @ centred / len(x)
-        if columns:
-            np.linalg.cholesky(spread)
-        return mean, spread
+        # The factor must be used, or JAX would leave it out.
+        return mean, (spread + 0 * xp.linalg.cholesky(spread) if columns else spread)
 
     def scipy():
         from scipy import stats
@@ -121,7 +133,8 @@ def fit(rng, rows, columns, dtype="float64", layout="c", weighted=False):
         return lambda: (model.fit(x).location_, model.covariance_)
 
     peers = {} if weighted else {"SciPy": scipy} | ({"scikit-learn": sklearn} if columns else {})
-    return Work(ours, numpy, (x, weights) if weighted else (x,), peers, 0, tolerance(dtype))
+    peers, inputs = peers | jitted(formula, x, p), (x, weights) if weighted else (x,)
+    return Work(ours, lambda: formula(np, x, p), inputs, peers, 0, tolerance(dtype))
 
 
 def sample(rng, rows, columns, **_):
@@ -140,14 +153,20 @@ def sample(rng, rows, columns, **_):
 def divergence(rng, columns):
     p, q = gaussian(rng, columns), gaussian(rng, columns)
 
-    def numpy():
-        gap = p.mean - q.mean
-        solved = np.linalg.solve(q.covariance, np.column_stack([p.covariance, gap]))
-        own, other = (np.linalg.slogdet(model.covariance)[1] for model in (p, q))
+    arrays = p.covariance, q.covariance, p.mean - q.mean
+
+    def formula(xp, first, second, gap):
+        solved = xp.linalg.solve(second, xp.column_stack([first, gap]))
+        own, other = (xp.linalg.slogdet(matrix)[1] for matrix in (first, second))
         entropy = (own + columns * np.log(2 * np.pi * np.e)) / 2
         return (solved.trace() - columns + other - own + gap @ solved[:, -1]) / 2, entropy
 
-    return Work(lambda: (p.kl_divergence(q), p.entropy()), numpy, (p.covariance, q.covariance))
+    return Work(
+        lambda: (p.kl_divergence(q), p.entropy()),
+        lambda: formula(np, *arrays),
+        arrays,
+        jitted(formula, *arrays),
+    )
 
 
 def moment(rng, rows, columns, dtype, layout, axis, weighted, spread):
@@ -159,7 +178,7 @@ def moment(rng, rows, columns, dtype, layout, axis, weighted, spread):
     axis = axis or 0
     p = distributions(rng, x.shape[axis], dtype) if weighted else None
 
-    def numpy():
+    def formula(_, x, p):
         if not weighted:
             return x.var(axis) if spread else x.mean(axis)
         samples = x.T if axis else x
@@ -169,8 +188,9 @@ def moment(rng, rows, columns, dtype, layout, axis, weighted, spread):
     function = fp.variance if spread else fp.expectation
     return Work(
         lambda: function(x, p, axis=axis),
-        numpy,
+        lambda: formula(np, x, p),
         (x, p) if weighted else (x,),
+        jitted(formula, x, p),
         tolerance=tolerance(dtype),
     )
 
@@ -179,12 +199,16 @@ def covariance(rng, rows, columns, dtype, layout, others):
     x = points(rng, rows, columns, dtype, layout)
     y = points(rng, rows, others, dtype, layout) if others else None
 
-    def numpy():
+    def formula(_, x, y):
         centred = x - x.mean(axis=0)
         return centred.T @ (y - y.mean(axis=0) if others else centred) / rows
 
     return Work(
-        lambda: fp.covariance(x, y), numpy, (x, y) if others else (x,), tolerance=tolerance(dtype)
+        lambda: fp.covariance(x, y),
+        lambda: formula(np, x, y),
+        (x, y) if others else (x,),
+        jitted(formula, x, y),
+        tolerance=tolerance(dtype),
     )
 
 
@@ -196,39 +220,46 @@ def rule(rng, rows, columns, dtype, layout, axis, name):
         arrange(joint / joint.sum(axis=0, dtype=float), dtype, layout),
     )
     prior /= prior.sum()
-    ours, numpy, written = {
-        "marginal": (lambda: fp.marginal(joint, axis), lambda: joint.sum(1 - axis), 0),
+    ours, formula, written = {
+        "marginal": (lambda: fp.marginal(joint, axis), lambda _, joint: joint.sum(1 - axis), 0),
         "conditional": (
             lambda: fp.conditional(joint, axis),
-            lambda: joint / joint.sum(1 - axis, keepdims=True),
+            lambda _, joint: joint / joint.sum(1 - axis, keepdims=True),
             joint.nbytes,
         ),
         "joint_distribution": (
             lambda: fp.joint_distribution(prior, likelihood),
-            lambda: likelihood * prior,
+            lambda _, likelihood: likelihood * prior,
             joint.nbytes,
         ),
         "conditional_expectation": (
             lambda: fp.conditional_expectation(values, joint, axis),
-            lambda: (values @ joint if axis else joint @ values) / joint.sum(1 - axis),
+            lambda _, joint: (values @ joint if axis else joint @ values) / joint.sum(1 - axis),
             0,
         ),
     }[name]
-    return Work(ours, numpy, (joint,), output_bytes=written, tolerance=tolerance(dtype))
+    read = likelihood if name == "joint_distribution" else joint
+    return Work(
+        ours, lambda: formula(np, read), (read,), jitted(formula, read), written, tolerance(dtype)
+    )
 
 
 def transformed(rng, size, dtype):
     y = (rng.random(size) + 0.1).astype(dtype)
 
-    def laplace(x):
-        return np.exp(-np.abs(x)) / 2
+    def laplace(x, xp=np):
+        return xp.exp(-abs(x)) / 2
+
+    def formula(xp, y):
+        return laplace(xp.log(y), xp) * abs(xp.reciprocal(y))
 
     density = fp.transform_density(laplace, np.log, np.reciprocal)
     return Work(
         lambda: density(y),
-        lambda: laplace(np.log(y)) * np.abs(np.reciprocal(y)),
+        lambda: formula(np, y),
         (y,),
-        output_bytes=y.nbytes,
+        jitted(formula, y),
+        y.nbytes,
     )
 
 
