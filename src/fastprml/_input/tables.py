@@ -21,6 +21,7 @@ from fastprml._input.containers import (
 )
 from fastprml._input.labels import as_labels
 from fastprml._input.times import public_times
+from fastprml._lazy import lazy
 from fastprml._run.helpers import map_blocks
 
 T = TypeVar("T")
@@ -37,12 +38,13 @@ class Frame:
         self.matrix: Array | None = None
         self._gaps: Array | None = None
         self._series: list[Any] = []
+        self.sparse: Any = None  # by rows or by columns, if it is SciPy's
         if is_homogeneous(X) and X.size <= _SMALL:
             self.matrix = X.to_numpy()
         elif self.names is not None:
             self._series = columns_of(X) or []
         elif has(X, "tocsc"):
-            X = self._sparse = X.tocsc()
+            self.sparse = X if X.format in ("csr", "csc") or X.ndim != 2 else X.tocsc()
         else:
             self.matrix, self._gaps, _ = as_labels(X, title).expanded()
             X = self.matrix
@@ -52,6 +54,15 @@ class Frame:
                 f"feature; for one feature, {title}.reshape(-1, 1)."
             )
         self.rows, self.width = X.shape
+
+    @lazy
+    def by_columns(self) -> Any:
+        """``sparse`` in compressed columns, with no entry twice."""
+        matrix = self.sparse.tocsc()
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy() if matrix is self.given else matrix
+            matrix.sum_duplicates()
+        return matrix
 
     def numbers(self, start: int, stop: int) -> Array | None:
         """Those columns as one array, if they are numbers with no mask."""
@@ -70,7 +81,7 @@ class Frame:
             return Column(self.matrix[:, j], None if self._gaps is None else self._gaps[:, j])
         if self._series:
             return as_labels(self._series[j], self.name(j))
-        return Column(self._sparse[:, j : j + 1].toarray()[:, 0])
+        return Column(self.by_columns[:, j : j + 1].toarray()[:, 0])
 
     def map_columns(self, task: Callable[[int, Column], T], chosen: Sequence[int]) -> list[T]:
         """``task(i, column)`` for each ``chosen[i]``, on several threads. It may call NumPy."""

@@ -71,9 +71,9 @@ class Encoder:
         if matrix is None:
             encoded, left = _empty(stop - start, self.rows), list(range(stop - start))
         else:
-            encoded, done = self._subtract(matrix)
+            encoded, done = self.subtract(matrix)
             left = (~done).nonzero()[0].tolist()
-            if left and self._few() <= BYTE_LEVELS:
+            if left and self.few() <= BYTE_LEVELS:
                 unnamed = [j for j in left if start + j not in named]
                 left = [j for j in left if start + j in named]
                 left = sorted(left + self._cut_together(matrix, unnamed, encoded))
@@ -98,10 +98,13 @@ class Encoder:
             encoded.levels[:] = encoded.symbols
         return encoded
 
-    def _few(self) -> int:
+    def few(self) -> int:
         return rule.most_labels(self.bins)
 
-    def _quantile_weights(self) -> Array | None:
+    def quantile_bins(self) -> int:
+        return self.bins or (rule.finest_bins if self.adaptive else rule.default_bins)(self.rows)
+
+    def quantile_weights(self) -> Array | None:
         """Chance goes by the number of rows in a bin, so bins that adapt ignore the weights."""
         return None if self.adaptive else self.weights
 
@@ -118,7 +121,7 @@ class Encoder:
                 some, values = slice(i, min(i + step, last)), gathered[i - first :][:step]
                 values = _signed(values if self.present is None else values[:, self.present])
                 encoded.codes[chosen[some]], found[some] = self._cut(
-                    values, *sort_samples(values, self._quantile_weights()), self._few()
+                    values, *sort_samples(values, self.quantile_weights()), self.few()
                 )
 
         # Eight columns share the cache lines of a row-major matrix.
@@ -134,8 +137,7 @@ class Encoder:
     ) -> tuple[Array, Array]:
         """Codes for each row of values, and what the kernel found out about it."""
         size = values.shape[1]
-        default = rule.finest_bins if self.adaptive else rule.default_bins
-        few, bins = min(few, size), min(self.bins or default(self.rows), 64 * size)
+        few, bins = min(few, size), min(self.quantile_bins(), 64 * size)
         codes = np.empty(
             values.shape, np.uint8 if max(few, min(bins, size)) <= BYTE_LEVELS else np.uint32
         )
@@ -143,7 +145,7 @@ class Encoder:
         QUANTILES[FLOAT64].cut(values, ordered, mass_before, few, bins, self.adaptive, codes, found)
         return codes, found
 
-    def _subtract(self, matrix: Array) -> tuple[Variables, Array]:
+    def subtract(self, matrix: Array) -> tuple[Variables, Array]:
         """Encode whole numbers by their distance from the lowest.
 
         Says which columns are thereby known to be labels, with no gap to complain of.
@@ -155,7 +157,7 @@ class Encoder:
         if self.present is not None:
             encoded = encoded._replace(codes=encoded.codes.compress(self.present, 1))
         codes, levels, symbols = encoded[:3]
-        few, gaps = min(self._few(), BYTE_LEVELS), self.nan_policy != "raise"
+        few, gaps = min(self.few(), BYTE_LEVELS), self.nan_policy != "raise"
         kernels.close_up(codes, few, gaps, narrow, levels, symbols)
         encoded.orders[:, 0] = levels * (narrow & self.adaptive)
         return encoded, narrow
@@ -181,7 +183,7 @@ class Encoder:
         values = column.values
         plain = column.categories is None and column.gaps is None and values.dtype.kind in "iubf"
         if plain and (self.adaptive or target != "continuous"):
-            encoded, done = self._subtract(values[:, None])
+            encoded, done = self.subtract(values[:, None])
             if done[0]:
                 return encoded.variable(0)
         kept = column if self.present is None else on_rows(column, self.present)
@@ -214,13 +216,13 @@ class Encoder:
         target: rule.Target,
     ) -> Variable:
         """Numbers, as a level for each value or for each quantile bin."""
-        weights = self._quantile_weights()
+        weights = self.quantile_weights()
         weights = weights if gaps is None or weights is None else weights[~gaps]
         known = _signed((values if gaps is None else values[~gaps])[None])
         if not known.size:
             return Variable(np.zeros(len(values), np.uint8), 0, True)
         ordered, mass_before = sort_samples(known, weights)
-        few = self._few()
+        few = self.few()
         if is_target:
             in_order = before_nan(ordered[0])
             labels = rule.target_is_labels(

@@ -153,7 +153,7 @@ def mutual_information_matrix(
     )
     width = problem.frame.width
     check_cells((width, width), "The matrix", "Keep fewer columns, or use select_features.")
-    matrix = problem.pairs().matrix()
+    matrix = problem.matrix()
     matrix /= unit
     return label_matrix(problem.frame.given, matrix)
 

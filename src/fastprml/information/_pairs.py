@@ -50,7 +50,8 @@ class Pairs:
         self._dispersion = dispersion_of(weights) if self._by_chance and weights is not None else 0
         self.width, self.rows = map(int, variables.codes.shape)
         self._effective_rows = self.rows / (self._dispersion or 1)
-        self._widest: int = max(variables.symbols.tolist())
+        self._widest = int(variables.symbols.max())
+        self._options = weights, self._dispersion, "p-value" if tested else correction
 
     @lazy
     def _all_columns(self) -> Planes:
@@ -89,9 +90,12 @@ class Pairs:
         varies[list(self.variables.wide)] = True
         return varies
 
+    def _variable(self, j: int) -> Variable:
+        return self.variables.variable(j)
+
     def partner(self, j: int, y: Variable | None) -> Variable:
         """A column to score others against or, with ``y``, to take as known."""
-        z = self.variables.variable(j)
+        z = self._variable(j)
         return z if y is None else self._as_condition(z, y)
 
     def relevance(self, y: Variable) -> tuple[Array, Array]:
@@ -131,7 +135,7 @@ class Pairs:
             slow = list(range(len(columns)))
 
         def run_slowly(i: int, _: int) -> None:
-            x = self.variables.variable(int(columns[slow[i]]))
+            x = self._variable(int(columns[slow[i]]))
             variables = [x, y] if z is None else [x, y, z]
             measure = self._by_shuffling if self._is_thinned(variables) else self._by_table
             found = measure(variables)
@@ -148,7 +152,7 @@ class Pairs:
         nats, columns = np.empty((self.width, self.width)), np.arange(self.width)
         self._count(None, self._all_columns, 1, nats, None)
         for j in range(self.width) if self._dispersion else sorted(self.variables.wide):
-            variable = self.variables.variable(j)
+            variable = self._variable(j)
             if j in self.variables.wide or self._is_thinned([variable, variable]):
                 nats[j] = nats[:, j] = self.against(columns, variable)
         return nats
@@ -159,9 +163,9 @@ class Pairs:
 
     def _are_slow(self, chosen: Array, partners: list[Variable]) -> list[int]:
         wide = set(self.variables.wide)
-        for j in chosen.tolist() if self._dispersion else ():
-            if self._is_thinned([self.variables.variable(j), *partners]):
-                wide.add(j)
+        if self._dispersion and not self._tested:
+            levels, ordered = self.variables.levels[chosen], self.variables.orders[chosen, 0] > 0
+            wide.update(chosen[self._are_thinned(_coarsest(levels, ordered), partners)].tolist())
         return np.flatnonzero(np.isin(chosen, list(wide))).tolist() if wide else []
 
     def _count(
@@ -172,9 +176,8 @@ class Pairs:
         out: Array,
         deviations: Array | None,
     ) -> None:
-        options = self.weights, self._dispersion, "p-value" if self._tested else self.correction
         PAIRS[FLOAT64].information(
-            self._all_columns, chosen, partner, layers, *options, out, deviations
+            self._all_columns, chosen, partner, layers, *self._options, out, deviations
         )
 
     def _as_condition(self, z: Variable, y: Variable) -> Variable:
@@ -186,14 +189,19 @@ class Pairs:
         codes = np.append(groups, rest).astype(np.uint8).take(z.codes)
         return Variable(codes, int(rest[-1]), z.has_gaps)
 
-    def _is_thinned(self, variables: list[Variable]) -> bool:
+    def _are_thinned(self, levels: Array, partners: list[Variable]) -> Array:
         """Whether many labels and unequal weights leave too few effective rows in a cell.
 
         The kernel's estimate of what chance gives weighted rows holds for well-filled cells.
         """
-        sizes = [min(v.levels, 2) if v.order.levels else v.levels for v in variables]
-        many = bool(self._dispersion) and not self._tested and max(sizes[:2]) > _FEW_LABELS
-        return many and _FILLED * math.prod(sizes) > self._effective_rows
+        sizes = [int(_coarsest(v.levels, v.order.levels)) for v in partners]
+        many = np.maximum(levels, sizes[0]) > _FEW_LABELS
+        return many & (_FILLED * float(math.prod(sizes)) * levels > self._effective_rows)
+
+    def _is_thinned(self, variables: list[Variable]) -> bool:
+        x, *partners = variables
+        weighted = bool(self._dispersion) and not self._tested
+        return weighted and bool(self._are_thinned(_coarsest(x.levels, x.order.levels), partners))
 
     def _by_shuffling(self, variables: list[Variable]) -> Gain:
         """The weights may follow either variable, so each is shuffled in turn; the worse counts."""
@@ -233,6 +241,11 @@ class Pairs:
         masses = None if self.weights is None else table
         found = gain(counts, (x.order, y.order), masses, self._dispersion, self._tested)
         return found._replace(nats=found.nats * float(stored_counts(table).sum()) / self.rows)
+
+
+def _coarsest(levels: Array | int, ordered: Array | int) -> Array:
+    """The levels that are left when those in order are merged."""
+    return np.where(ordered, np.minimum(levels, 2), levels)
 
 
 def _coding(variable: Variable, rows: Array | slice) -> Coding:

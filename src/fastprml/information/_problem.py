@@ -23,6 +23,7 @@ from fastprml.information._dependence import Correction, check_correction
 from fastprml.information._encoding import Encoder
 from fastprml.information._neighbor_pairs import NeighborPairs
 from fastprml.information._pairs import Pairs
+from fastprml.information._sparse import SparsePairs, can_stay_sparse
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -104,8 +105,15 @@ class Problem:
             raise ValueError("y is missing in every row. Pass some values.")
         return variable
 
-    def pairs(self) -> Pairs | NeighborPairs:
-        return self._by_neighbors or self._binned(0, self.frame.width)
+    def pairs(self, tested: bool = False) -> Pairs | NeighborPairs:
+        if self._by_neighbors:
+            return self._by_neighbors
+        if can_stay_sparse(self.frame, self._encoder):
+            return SparsePairs(self.frame, self._encoder, self._named, self.correction, tested)
+        return self._binned(0, self.frame.width, tested)
+
+    def matrix(self) -> Array:
+        return (self._by_neighbors or self._binned(0, self.frame.width)).matrix()
 
     def _binned(self, start: int, stop: int, tested: bool = False) -> Pairs:
         variables = self._encoder.columns(self.frame, start, stop, self._named)
@@ -114,8 +122,8 @@ class Problem:
     def scores(self, y: Any, tested: bool = False) -> Array:
         """Of each column against a `target`: nats, or else p-values."""
         frame = self.frame
-        if self._by_neighbors:
-            return self._by_neighbors.against(np.arange(frame.width), y)
+        if self._by_neighbors or can_stay_sparse(frame, self._encoder):
+            return self.pairs(tested).against(np.arange(frame.width), y)
         # No column's codes are needed twice, so only some are held at a time.
         step = max(2**23 // frame.rows, frame.columns_read_together(), 2)
         scores = np.empty(frame.width)

@@ -82,7 +82,11 @@ class MutualInformationSelector(SelectorMixin, BaseEstimator):  # type: ignore[m
         check_choice(self.method, "method", ("cmim", "mrmr", "jmi", "scores"))
         # A frame goes through as it is, so that its names and categories count; so does y.
         X = X if has(X, "dims") else with_gaps_shown(X, "X")
-        checks = {"skip_check_array": has(X, "columns"), "dtype": None, "accept_sparse": "csc"}
+        checks = {
+            "skip_check_array": has(X, "columns"),
+            "dtype": None,
+            "accept_sparse": ["csr", "csc"],
+        }
         validate_data(
             self, X, "no_validation" if y is not None else None, ensure_all_finite=False, **checks
         )

@@ -6,7 +6,7 @@
 # Needs: chance.pxi, significance.pxi
 
 from libc.math cimport ilogb, sqrt
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from fastprml._native.simd.logarithm cimport log_normal
 from fastprml._native.simd.vector cimport LANES, fma, lane_sum, load_first, splat, vec
@@ -18,6 +18,7 @@ cdef enum:
     # From these means of a cell on, two terms of the series for chance are enough
     FILLED = 3  # to choose among partitions,
     WELL_FILLED = 512  # and to report.
+    MEMO_BITS = 11
 
 cdef struct Side:
     Py_ssize_t levels
@@ -42,7 +43,12 @@ cdef struct Margin:  # the occupied levels of one side, in one layer
     double* repeats
     Py_ssize_t size
 
+cdef struct Memo:  # what `chance_surprise` gave for one level of side 1
+    uint64_t key  # a hash of its count and of the counts of side 0
+    double surprise
+
 cdef struct Workspace:
+    Memo* memos  # 2**MEMO_BITS, where many tables have the same side 0; or NULL
     Cells spare
     Cells best
     Margin margins[2]
@@ -86,6 +92,7 @@ cdef Workspace workspace_in(
     cdef Workspace work
     cdef Py_ssize_t side, size, i
     work.dispersion, work.weighted = dispersion, dispersion > 0
+    work.memos = NULL
     memory = lay_out_cells(&work.spare, memory, cells + 1, work.weighted)
     memory = lay_out_cells(&work.best, memory, cells + 1, work.weighted)
     for side in range(2):
@@ -123,6 +130,32 @@ cdef Sizes distinct_sizes(Margin* margin) noexcept nogil:
     return found
 
 
+cdef inline uint64_t mixed(uint64_t key, double count) noexcept nogil:
+    return ((key >> 29 | key << 35) + <int64_t> count) * 0x9E3779B97F4A7C15ULL
+
+
+cdef double remembered_surprise(Workspace* work, double total) noexcept nogil:
+    cdef Margin* margins = work.margins
+    cdef Sizes sizes = Sizes(NULL, NULL, 0)
+    cdef uint64_t key, common = 0
+    cdef double surprise = 0, once = 1
+    cdef Memo* memo
+    cdef Py_ssize_t i
+    for i in range(margins[0].size):
+        common = mixed(common, margins[0].count[i])
+    for i in range(margins[1].size):
+        key = mixed(common, margins[1].count[i])
+        memo = work.memos + (key >> (64 - MEMO_BITS))
+        if memo.key != key:
+            if not sizes.count:
+                sizes = distinct_sizes(margins)
+            memo[0] = Memo(
+                key, chance_surprise(Sizes(margins[1].count + i, &once, 1), sizes, total)
+            )
+        surprise += memo.surprise
+    return surprise
+
+
 cdef double chance_information(Workspace* work, double total, double entropy) noexcept nogil:
     # N E[I], where `entropy` is N times that of side 1.
     cdef Margin* margins = work.margins
@@ -132,13 +165,17 @@ cdef double chance_information(Workspace* work, double total, double entropy) no
     for side in range(2):
         for i in range(margins[side].size):
             least[side] = min(least[side], margins[side].count[i])
-            share, odds = margins[side].count[i] / total, total / margins[side].count[i] - 1
-            skews[side] += odds * (1 - 2 * share)
-            squares[side] += odds * (1 - share)
     if least[0] * least[1] < work.enough * total:
+        if work.memos:
+            return entropy - remembered_surprise(work, total)
         return entropy - chance_surprise(
             distinct_sizes(margins + 1), distinct_sizes(margins), total
         )
+    for side in range(2):
+        for i in range(margins[side].size):
+            share, odds = margins[side].count[i] / total, total / margins[side].count[i] - 1
+            skews[side] += odds * (1 - 2 * share)
+            squares[side] += odds * (1 - share)
     work.rough |= least[0] * least[1] < WELL_FILLED * total
     return (margins[0].size - 1) * (margins[1].size - 1) * total / (2 * (total - 1)) + (
         squares[0] * squares[1] / 4 - skews[0] * skews[1] / 6
@@ -336,32 +373,44 @@ cdef void copy_cells(const Cells* cells, Cells* copy) noexcept nogil:
         copy.level[0][i], copy.level[1][i] = cells.level[0][i], cells.level[1][i]
 
 
+cdef inline int find_ordered_margin(Joint* table, int side) noexcept nogil:
+    # Returns how many of the ordered levels are occupied.
+    cdef int ordered = table.sides[side].ordered, occupied = 0
+    cdef Py_ssize_t i
+    if ordered <= 2:  # which are never merged
+        return ordered
+    for i in range(ordered):
+        table.margins[side][i] = 0
+    for i in range(table.cells.size):
+        if table.cells.level[side][i] < ordered:
+            table.margins[side][table.cells.level[side][i]] += table.cells.count[i]
+    for i in range(ordered):
+        occupied += table.margins[side][i] > 0
+    return occupied
+
+
 cdef Choice best_gain(Joint* table, Workspace* work, int32_t* best_groups) noexcept nogil:
     # `best_groups`, unless it is NULL, gets the partition of the ordered levels of side 0.
-    cdef bint choice = table.sides[0].ordered > 2 or table.sides[1].ordered > 2
-    cdef double enough = <int> FILLED if choice else <int> WELL_FILLED
-    cdef Gain gain, best = gain_of(&table.cells, work, enough)
+    cdef int[2] held = [find_ordered_margin(table, 0), find_ordered_margin(table, 1)]
+    cdef bint choice = held[0] > 2 or held[1] > 2
+    cdef Gain gain, best = gain_of(
+        &table.cells, work, <int> FILLED if choice else <int> WELL_FILLED
+    )
     cdef Cells* chosen = &table.cells
     cdef Py_ssize_t occupied = work.margins[0].size + work.margins[1].size
     cdef int candidates = 1
     cdef int[5] sizes = [16, 8, 4, 2, TAILS]
     cdef int32_t groups[MOST_ORDERED]
-    cdef int side, kept_side, step, tracked = table.sides[0].ordered if best_groups else 0
+    cdef int kept_side, step, tracked = table.sides[0].ordered if best_groups else 0
     cdef Joint* source
     cdef Joint merged
     cdef Py_ssize_t i
     merged.cells = work.spare
-    for side in range(2):
-        for i in range(table.sides[side].ordered):
-            table.margins[side][i] = 0
-        for i in range(table.cells.size if table.sides[side].ordered else 0):
-            if table.cells.level[side][i] < table.sides[side].ordered:
-                table.margins[side][table.cells.level[side][i]] += table.cells.count[i]
     for i in range(tracked):
         best_groups[i] = i
     # Both sides are merged together. Values that may be classes are also kept as they are.
-    for kept_side in range(-1, 2):
-        if kept_side >= 0 and (table.sides[kept_side].binned or table.sides[kept_side].ordered < 3):
+    for kept_side in range(-1, 2 if choice else -1):
+        if kept_side >= 0 and (table.sides[kept_side].binned or held[kept_side] < 3):
             continue
         source = table
         for step in range(5 if kept_side < 0 else 4):

@@ -3,6 +3,7 @@ from typing import Protocol
 
 from fastprml._arrays import Array
 from fastprml.information._pairs import Planes
+from fastprml.information._sparse import Tallies
 
 class Kernels(Protocol):
     def encode(self, values: Array, codes: Array) -> Array: ...
@@ -21,6 +22,7 @@ class Kernels(Protocol):
         correction: str | None,
         out: Array,
         deviations: Array | None,
+        tallies: Tallies | None = None,
     ) -> None: ...
     def gain(
         self,

@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memset
 from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
-from fastprml._native.run.pool cimport Block, launch, plan, scratch
+from fastprml._native.run.pool cimport Block, Plan, launch, limited, plan, scratch
 from fastprml._native.simd.vector cimport (
     LANES, all_lanes, floor, is_nan, load, mask, prefetch, select, splat, splat_word, vec, word,
     words,
@@ -421,7 +421,47 @@ cdef void list_cells(
     cells.size = size
 
 
+cdef struct Tallies:  # of the stored entries of sparse columns
+    # Row starts[i] + s has the i-th column's symbol s against each symbol of the partner.
+    const int64_t* counts
+    const double* masses
+    const int64_t* starts
+    const uint8_t* zeros  # the symbol of 0, whose row is not read
+    const int64_t* total_counts  # of the partner
+    const double* total_masses
+
+
+cdef void complete_table(
+    const counter* stored, const counter* totals, Py_ssize_t zero, Column x, Column y, double* table
+) noexcept nogil:
+    # table[symbol of y, symbol of x]. The zeros are what the stored entries leave over.
+    cdef Py_ssize_t i, j
+    cdef counter left
+    for i in range(y.symbols):
+        left = totals[i]
+        for j in range(x.symbols):
+            if j != zero:
+                table[i * x.symbols + j] = stored[j * y.symbols + i]
+                left -= stored[j * y.symbols + i]
+        table[i * x.symbols + zero] = left
+
+
+cdef void count_by_tallies(
+    const Tallies* tallies, Py_ssize_t item, Column x, Column y, double* table, double* weighted
+) noexcept nogil:
+    cdef Py_ssize_t i, cell, start = tallies.starts[item] * y.symbols, zero = tallies.zeros[item]
+    complete_table(tallies.counts + start, tallies.total_counts, zero, x, y, table)
+    if tallies.masses:
+        complete_table(tallies.masses + start, tallies.total_masses, zero, x, y, weighted)
+        for i in range(y.symbols):  # the subtraction leaves rounding errors
+            cell = i * x.symbols + zero
+            weighted[cell] = max(
+                weighted[cell], 1e-17 * tallies.total_masses[i]
+            ) * (table[cell] > 0)
+
+
 cdef struct Pairing:
+    Tallies tallies
     Columns xs, ys
     const int64_t* chosen  # of `xs`, to go with the first of `ys`. NULL pairs all with all.
     Py_ssize_t count, layers
@@ -457,6 +497,9 @@ cdef bint pairs_block(const void* address, Block* block) noexcept nogil:
     cdef Column x, y
     cdef double nats
     cdef Choice found
+    if job.tallies.counts:
+        work.memos = <Memo*> scratch(block, sizeof(Memo) << MEMO_BITS)
+        memset(work.memos, 0, sizeof(Memo) << MEMO_BITS)
     for item in range(block.start, block.stop):
         if job.chosen:
             own = job.chosen[item]
@@ -467,9 +510,11 @@ cdef bint pairs_block(const void* address, Block* block) noexcept nogil:
             if own < partner:
                 partner, own = job.count - 1 - partner, job.count - 2 - own
         x, y, levels = column_of(&job.xs, own), column_of(&job.ys, partner), job.xs.levels[own]
-        if job.weights:
+        if job.weights and not job.tallies.counts:
             count_by_rows(x, y, rows, job.weights, spare, weighted)
-        if job.weights and not job.by_chance:
+        if job.tallies.counts:
+            count_by_tallies(&job.tallies, item, x, y, table, weighted)
+        elif job.weights and not job.by_chance:
             pass
         elif x.planes and y.planes and (
             x.symbols - 1
@@ -509,13 +554,14 @@ cdef inline Py_ssize_t plane_cost(const Columns* columns) noexcept nogil:
 
 def information(
     columns, cnp.ndarray chosen, partner, Py_ssize_t layers, cnp.ndarray weights, double dispersion,
-    str correction, cnp.ndarray out, cnp.ndarray deviations,
+    str correction, cnp.ndarray out, cnp.ndarray deviations, tallies=None,
 ):
     """out[i] = I[columns[chosen[i]]; y | z], leaving out the rows where one has a gap.
 
     The `partner` is z levels(y) + y, where z has `layers` levels; its codes may be uint16. With no
     `chosen`, it is the columns again, and `out` gets all pairs. The result is 0 where no row is
     left. For "chance", the weights have a mean of 1. "p-value" gives that of the "chance" score.
+    With `tallies`, the columns' codes are not read.
     """
     cdef Pairing job
     cdef Py_ssize_t i
@@ -529,18 +575,25 @@ def information(
     job.dispersion, job.results, job.deviations = dispersion, doubles_or_null(
         out
     ), doubles_or_null(deviations)
+    job.tallies.counts = NULL
+    if tallies is not None:
+        job.tallies = Tallies(
+            <int64_t*> doubles_or_null(tallies.counts), doubles_or_null(tallies.masses),
+            <int64_t*> doubles_or_null(tallies.starts), <uint8_t*> doubles_or_null(tallies.zeros),
+            <int64_t*> doubles_or_null(tallies.total_counts), doubles_or_null(tallies.total_masses),
+        )
     job.most_x = 1
     for i in range(job.count):
         job.most_x = max(job.most_x, job.xs.symbols[job.chosen[i] if job.chosen else i])
     job.most_y = job.ys.symbols[0] if job.chosen else job.most_x
-    cdef double cells = job.most_x * job.most_y, counting = job.xs.rows
+    cdef double cells = job.most_x * job.most_y, counting = job.xs.rows * (tallies is None)
     if job.ys.starts[1] and not job.weights:
         counting = min(counting, cells * plane_cost(&job.xs))
     cdef Py_ssize_t items = job.count if job.chosen else (job.count + 1) // 2 * (job.count + 1)
-    launch(
-        pairs_block, &job,
-        plan(items, 0.4 * (counting + (16 if job.by_chance else 2) * cells + 256))
-    )
+    cdef Plan blocks = plan(items, 0.4 * (counting + (16 if job.by_chance else 2) * cells + 256))
+    if tallies is not None:  # each block starts with no memo
+        blocks = limited(blocks, min(items // 16 + 1, <Py_ssize_t> (2**22 / cells) + 1), items, 1)
+    launch(pairs_block, &job, blocks)
 
 
 def gain(

@@ -15,3 +15,17 @@ class Kernels(Protocol):
         codes: Array,
         found: Array,
     ) -> None: ...
+    def cut_stored(
+        self,
+        starts: Array,
+        values: Array,
+        masses: Array | None,
+        rows: int,
+        total: float,
+        few: int,
+        bins: int,
+        tails: bool,
+        codes: Array,
+        zeros: Array,
+        found: Array,
+    ) -> None: ...

@@ -6,8 +6,11 @@ Everything is found by bisection, so the cost depends on the bins and hardly on 
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcmp, memcpy
+from libcpp.algorithm cimport sort
+from libcpp.pair cimport pair
 
-from fastprml._native.simd.vector cimport INF, LANES
+from fastprml._native.run.pool cimport Block, launch, plan, scratch
+from fastprml._native.simd.vector cimport INF, LANES, NOT_A_NUMBER
 
 
 cnp.import_array()
@@ -210,13 +213,14 @@ cdef Py_ssize_t find_values(
 cdef Py_ssize_t add_tails(
     Samples samples, Py_ssize_t size, Py_ssize_t bins, int64_t* starts, Py_ssize_t made
 ) noexcept nogil:
-    # Halves the end bins again and again, down to SHORTEST_TAIL samples.
-    cdef Py_ssize_t side, cut, i, j, depth = size // (2 * bins)
+    # Halves the end bins again and again, down to SHORTEST_TAIL samples. A mass counts samples.
+    cdef Py_ssize_t side, cut, i, j, rows = <Py_ssize_t> mass(samples, 0, size)
+    cdef Py_ssize_t depth = rows // (2 * bins)
+    cdef Piece run
     while depth >= SHORTEST_TAIL:
         for side in range(2):
-            cut = last_equal(samples, size - depth, 0) if side else (
-                last_equal(samples, depth - 1, size - 1) + 1
-            )
+            run = run_at(samples, Piece(0, size, False), rows - depth if side else depth - 1)
+            cut = run.start if side else run.stop
             i = 0
             while i < made and starts[i] < cut:
                 i += 1
@@ -295,12 +299,13 @@ cdef void write_codes(
         values += count
 
 
-cdef struct Task:
+cdef struct Cutting:
     Samples samples
     Py_ssize_t size
     Py_ssize_t few
     Py_ssize_t bins
     bint tails
+    bint counted  # whether masses are numbers of samples
     int64_t* starts
     void* scratch
     char* codes
@@ -308,13 +313,16 @@ cdef struct Task:
     int64_t* found
 
 
-cdef void cut_column(const number* values, const Task* task) noexcept nogil:
+cdef void cut_column(const number* values, const Cutting* task) noexcept nogil:
     cdef const number* ordered = <const number*> task.samples.values
     cdef Py_ssize_t known = before_nan(ordered, task.size)
     cdef Py_ssize_t levels = find_values(task.samples, known, task.few + 1, task.starts)
+    cdef Py_ssize_t bins = task.bins
+    if task.counted:
+        bins = min(bins, <Py_ssize_t> mass(task.samples, 0, known))
     task.found[3] = levels > task.few
     if levels > task.few:
-        levels = find_bins(task.samples, known, task.bins, <Piece*> task.scratch, task.starts)
+        levels = find_bins(task.samples, known, bins, <Piece*> task.scratch, task.starts)
         if task.tails:
             levels = add_tails(task.samples, known, task.bins, task.starts, levels)
     write_codes(
@@ -340,9 +348,9 @@ def cut(
     cdef Py_ssize_t most = min(max(few + 1, bins + tails * MOST_TAILS), size)
     cdef cnp.ndarray memory = integers(most + 2 * most * sizeof(Piece) // 8)
     cdef char* column
-    cdef Task task
+    cdef Cutting task
     task.size, task.few, task.bins, task.bytes_wide = size, few, bins, width == 1
-    task.tails = tails
+    task.tails, task.counted = tails, False
     task.starts = <int64_t*> cnp.PyArray_DATA(memory)
     task.scratch = task.starts + most
     for j in range(cnp.PyArray_DIM(values, 0)):
@@ -359,3 +367,73 @@ def cut(
                 cut_column(<int32_t*> column, &task)
             else:
                 cut_column(<int64_t*> column, &task)
+
+
+ctypedef pair[double, double] Entry  # a value and its mass
+
+cdef struct Sparse:
+    Cutting cutting
+    const int64_t* starts  # of the columns
+    const double* values
+    const double* masses  # of the entries; NULL if each weighs 1
+    Py_ssize_t rows
+    double total
+    char* zeros
+
+
+cdef bint cut_stored_block(const void* address, Block* block) noexcept nogil:
+    # A column's zeros are one more entry, with all their mass.
+    cdef const Sparse* job = <const Sparse*> address
+    cdef Cutting task = job.cutting
+    cdef Py_ssize_t i, j, first, stored, known, longest = 0
+    cdef double left
+    for j in range(block.start, block.stop):
+        longest = max(longest, job.starts[j + 1] - job.starts[j] + 2)
+    cdef Entry* entries = <Entry*> scratch(block, longest * (sizeof(Entry) + 3 * 8 + 1))
+    cdef double* values = <double*> (entries + longest)
+    cdef double* ordered = values + longest
+    cdef double* mass_before = ordered + longest
+    cdef Py_ssize_t most = max(task.few + 1, task.bins + MOST_TAILS)
+    task.starts = <int64_t*> scratch(block, most * (8 + 2 * sizeof(Piece)))
+    task.scratch, task.codes = task.starts + most, <char*> (mass_before + longest)
+    task.samples, mass_before[0] = Samples(<char*> ordered, 8, True, mass_before), 0
+    for j in range(block.start, block.stop):
+        first, stored = job.starts[j], job.starts[j + 1] - job.starts[j]
+        known, left, task.size = 0, job.total, stored + (stored < job.rows)
+        memcpy(values, job.values + first, 8 * stored)
+        for i in range(stored):
+            entries[known] = Entry(values[i], job.masses[first + i] if job.masses else 1)
+            left -= entries[known].second
+            known += values[i] == values[i]
+        values[stored], entries[known] = 0, Entry(0, max(left, 0.0))
+        known += stored < job.rows
+        sort(entries, entries + known)
+        for i in range(task.size):
+            ordered[i] = entries[i].first if i < known else NOT_A_NUMBER
+            mass_before[i + 1] = mass_before[i] + (entries[i].second if i < known else 0)
+        task.found, task.codes[stored] = job.cutting.found + 4 * j, 0
+        cut_column(values, &task)
+        memcpy(job.cutting.codes + first, task.codes, stored)
+        job.zeros[j] = task.codes[stored]
+    return True
+
+
+def cut_stored(
+    cnp.ndarray starts, cnp.ndarray values, cnp.ndarray masses, Py_ssize_t rows, double total,
+    Py_ssize_t few, Py_ssize_t bins, bint tails, cnp.ndarray codes, cnp.ndarray zeros,
+    cnp.ndarray found,
+):
+    """As `cut`, for sparse columns of float64, whose `rows` weigh `total`. Codes are uint8.
+
+    `zeros` gets each column's code for 0, or any of its codes if all its values are stored.
+    """
+    cdef Sparse job
+    job.cutting.few, job.cutting.bins, job.cutting.tails = few, bins, tails
+    job.cutting.counted, job.cutting.bytes_wide = masses is None, True
+    job.cutting.codes, job.cutting.found = cnp.PyArray_BYTES(
+        codes
+    ), <int64_t*> cnp.PyArray_DATA(found)
+    job.starts, job.values = <int64_t*> cnp.PyArray_DATA(starts), <double*> cnp.PyArray_DATA(values)
+    job.masses = <double*> NULL if masses is None else <double*> cnp.PyArray_DATA(masses)
+    job.rows, job.total, job.zeros = rows, total, cnp.PyArray_BYTES(zeros)
+    launch(cut_stored_block, &job, plan(len(zeros), 100 + 20.0 * len(values) / len(zeros)))
