@@ -74,6 +74,10 @@ CALLS = [
     ),
     call(fp.softmax_cross_entropy_and_grad, Z, P, classes="0 1", **weighted),
     call(fp.softmax_cross_entropy_grad_hess, Z, labels, **weighted),
+    call(fp.softmax_kl_divergence_and_grad, Z, P, classes="1 0", **pair),
+    call(fp.score_predictions, Z, labels, top_k=2, **pair),
+    call(fp.linear_cross_entropy, Z, costs, labels, sample_weight=w, rows="0 2 sample_weight"),
+    call(fp.linear_cross_entropy_and_grad, Z, costs, labels, bias=prior, rows="0 2"),
     call(fp.categorical_cross_entropy, P, labels, **weighted),
     call(fp.sigmoid_cross_entropy, y, flags, **weighted),
     call(
@@ -148,7 +152,7 @@ CALLS = [
     call(fastprml.dask.mutual_information_scores, C, flags, correction=None, **weighted, **omit),
     call(fitted(estimators.PolynomialRegressor(), "predict"), Z, y, **weighted),
     call(fitted(estimators.SoftmaxRegression(), "predict_proba"), Z, labels, **weighted),
-    call(fitted(estimators.GaussianClassifier(), "predict_proba"), Z, labels, **pair),
+    call(fitted(estimators.GaussianClassifier(), "predict_proba"), Z, labels, **weighted),
     call(fitted(estimators.MutualInformationSelector(2, **omit), "transform"), Z, labels, **pair),
 ]
 # What takes no arrays, and what is called above under another name.
