@@ -261,7 +261,7 @@ def test_linear_cross_entropy_is_pytorchs(rows, classes, soft, reduction):
 def test_a_half_precision_layer_is_about_as_accurate_as_pytorchs(
     dtype, buffer, reduction, monkeypatch
 ):
-    monkeypatch.setattr("fastprml.torch._tensors.BUFFER_BYTES", buffer)
+    monkeypatch.setattr("fastprml.torch._tensors._CHUNK_BYTES", buffer)
     layer = [t.to(dtype) for t in (torch.randn(400, 16), torch.randn(99, 16) / 4, torch.randn(99))]
     target = torch.randint(99, (400,)).index_fill(0, torch.arange(0, 400, 5), -100)
     own, theirs = (linear(module, target, reduction=reduction) for module in (ours, F))

@@ -50,7 +50,7 @@ def problem(rng, rows, n_features, n_classes):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(_layer, "BUFFER_BYTES", 100_000)
+    monkeypatch.setattr(_layer, "CHUNK_BYTES", 100_000)
     monkeypatch.setattr(_layer, "_TILE_BYTES", 1)
     monkeypatch.setattr(_layer, "_LEAST_WORK", 1)
     monkeypatch.setattr(_linear, "_CACHED_BYTES", 1)

@@ -4,9 +4,10 @@ Each call of BLAS has one thread and a tile that depends on the input alone. The
 parallel work, so the number of threads changes no bit, and BLAS's threads never spin beside ours.
 """
 
+import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +18,8 @@ from fastprml._lazy import lazy
 from fastprml._run.helpers import map_blocks
 from fastprml._run.memory import empty_like
 
-BUFFER_BYTES = 54 * 10**6  # for the logits and the partial gradients, which leaves 10 MB for tiles
-_TILE_BYTES = 3 * 2**19  # of the weight
-_MOST_SPANS = 16
+# A chunk's logits lie beside either each span's gradient by the features, or each span's tile.
+CHUNK_BYTES, _TILE_BYTES, _MOST_SPANS = 62 * 10**6, 10**6, 12
 _LEAST_WORK = 2**23  # multiplications, for a thread to be worth waking
 
 
@@ -71,6 +71,8 @@ class Layer:
     ``dtype`` is that of the products. In a ``shared`` layer, threads take spans of the classes.
     """
 
+    own_type: DType | None = None  # of a subclass that leaves products, and threads, to a library
+
     def __init__(
         self, weight: Array, bias: Array | None, dtype: DType, wanted: Wanted, shared: bool
     ) -> None:
@@ -82,52 +84,63 @@ class Layer:
     def chunk_rows(self, n_rows: int, extra_bytes: int) -> int:
         """The most rows at a time, where each takes ``extra_bytes`` besides the layer's own."""
         n_classes, n_features = self.weight.shape
-        row_bytes = (n_classes + (self.spans + 3) * n_features) * self.dtype.itemsize
-        return int(BUFFER_BYTES // (row_bytes + extra_bytes))
+        logits = n_classes * self.dtype.itemsize + extra_bytes
+        features = (self.spans + 1) * n_features * self.dtype.itemsize
+        room = CHUNK_BYTES - (self.spans - 2) * _TILE_BYTES
+        if not suits_blas(self.weight, self.dtype):  # its copies, and their products, come on top
+            return int(room // (logits + 2 * features))
+        return int(min(room // logits, CHUNK_BYTES // (logits + features)))
 
     def forward(self, x: Array, logits: Array) -> None:
         def of_span(start: int, stop: int) -> None:
-            for tile in self._tiles(start, stop):
-                np.matmul(x, for_blas(self.weight[tile], self.dtype).T, out=logits[:, tile])
+            for tile, weight in self._readable(start, stop):
+                np.matmul(x, weight.T, out=logits[:, tile])
                 if self.bias is not None:
                     logits[:, tile] += self.bias[tile]
 
-        map_blocks(of_span, len(self.weight), self._span(len(x)))
+        self._map_spans(of_span, len(x))
 
     def backward(self, x: Array, grad: Array, factors: Array) -> Any:
         """The gradient by ``x``. The others count each row times its factor, as ``x`` does."""
         if fresh := self.wanted.weight and self.grad_weight is None:
             self.grad_weight = empty_like(self.weight, self.dtype)
 
-        def of_span(start: int, stop: int) -> Any:
-            grad_x = None
-            for tile in self._tiles(start, stop):
-                if self.wanted.features:
-                    grad_x = added(grad_x, grad[:, tile] @ for_blas(self.weight[tile], self.dtype))
-                if fresh:
-                    np.matmul(grad[:, tile].T, x, out=self.grad_weight[tile])
-                elif self.wanted.weight:
-                    self.grad_weight[tile] += grad[:, tile].T @ x
-                if self.grad_bias is not None:
-                    self.grad_bias[tile] += factors @ grad[:, tile]
-            return grad_x
+        def by_layer(start: int, stop: int) -> None:
+            if self.grad_bias is not None:
+                self.grad_bias[start:stop] += factors @ grad[:, start:stop]
+            if fresh:
+                np.matmul(grad[:, start:stop].T, x, out=self.grad_weight[start:stop])
+            for tile in self._tiles(start, stop) if self.wanted.weight and not fresh else ():
+                self.grad_weight[tile] += grad[:, tile].T @ x
 
-        return added(*map_blocks(of_span, len(self.weight), self._span(len(x))))
+        def by_features(start: int, stop: int) -> Any:
+            parts = (grad[:, tile] @ weight for tile, weight in self._readable(start, stop))
+            return functools.reduce(added, parts)
 
-    def _span(self, n_rows: int) -> int:
-        least = max(64, _LEAST_WORK // max(1, n_rows * self.weight.shape[1]))
-        return max(least, -(-len(self.weight) // self.spans))
+        self._map_spans(by_layer, len(x))
+        return added(*self._map_spans(by_features, len(x))) if self.wanted.features else None
+
+    def _map_spans(self, task: Callable[[int, int], Any], n_rows: int) -> list[Any]:
+        n_classes, n_features = self.weight.shape
+        least = max(64, _LEAST_WORK // max(1, n_rows * n_features))
+        return map_blocks(task, n_classes, max(least, -(-n_classes // self.spans)))
 
     def _tiles(self, start: int, stop: int) -> Iterator[slice]:
-        most = max(64, _TILE_BYTES // max(1, self.weight.shape[1] * self.dtype.itemsize))
+        most = max(32, _TILE_BYTES // max(1, self.weight.shape[1] * self.dtype.itemsize))
         return even_slices(start, stop, most)
+
+    def _readable(self, start: int, stop: int) -> Iterator[tuple[slice, Array]]:
+        """A span of the weight as it is, or else a copy of each of its tiles."""
+        if suits_blas(self.weight, self.dtype):
+            return iter([(slice(start, stop), self.weight[start:stop])])
+        return ((tile, dense(self.weight[tile], self.dtype)) for tile in self._tiles(start, stop))
 
 
 class SparseLayer(Layer):
     """For rows in SciPy's CSR format, whose products read the weight in Fortran order."""
 
     def chunk_rows(self, n_rows: int, extra_bytes: int) -> int:
-        return BUFFER_BYTES // (2 * len(self.weight) * self.dtype.itemsize + extra_bytes)
+        return CHUNK_BYTES // (3 * len(self.weight) * self.dtype.itemsize + extra_bytes)
 
     def forward(self, x: Array, logits: Array) -> None:
         np.add(x @ self.weight.T, 0 if self.bias is None else self.bias, out=logits)
@@ -152,7 +165,5 @@ def added(*parts: Any) -> Any:
     return total
 
 
-def for_blas(matrix: Array, dtype: DType) -> Array:
-    """``matrix`` itself if BLAS can read it, or else a copy."""
-    readable = matrix.dtype == dtype and matrix.flags.aligned
-    return matrix if readable and min(matrix.strides) == dtype.itemsize else dense(matrix, dtype)
+def suits_blas(matrix: Array, dtype: DType) -> bool:
+    return matrix.dtype == dtype and matrix.flags.aligned and min(matrix.strides) == dtype.itemsize

@@ -32,7 +32,7 @@ from fastprml.losses._layer import (
     Wanted,
     added,
     even_slices,
-    for_blas,
+    suits_blas,
 )
 from fastprml.losses._refusals import refuse_categorical
 from fastprml.losses._results import (
@@ -212,7 +212,9 @@ class LinearLoss:
         self.sparse, soft = has(features, "tocsr"), y.ndim == len(shape)
         if self.sparse and (features.ndim, axis) != (2, 1):
             raise ValueError("Sparse features need two axes, with a row for each sample.")
-        self.features = features if self.sparse else np.moveaxis(features, axis, -1)
+        self.features = (
+            features.astype(dtype, copy=False) if self.sparse else np.moveaxis(features, axis, -1)
+        )
         self.targets = targets._replace(labels=np.moveaxis(y, axis, -1) if soft else y)
         self.shape, self.axis = self.features.shape[:-1], axis
         self.dtype, self.factors = dtype, factors
@@ -242,11 +244,12 @@ class LinearLoss:
         bias = None if bias is None else dense(bias, self.dtype)
         scale = reduced(1.0, self.divisor, "mean") if reduction == "mean" and any(wanted) else 1.0
         losses = self._for_rows((), self.dtype) if reduction == "none" else None
-        grad_x = self._for_rows(weight.shape[1:], self.dtype) if wanted.features else None
-        groups, most = self._plan(weight.shape) if layer_type in (Layer, SparseLayer) else (1, 0)
+        dtype = self.dtype if layer_type.own_type is None else layer_type.own_type
+        grad_x = self._for_rows(weight.shape[1:], dtype) if wanted.features else None
+        groups, most = self._plan(weight.shape) if layer_type.own_type is None else (1, 0)
 
         def of_group(start: int, stop: int) -> tuple[float, Any, Any]:
-            layer = layer_type(weight, bias, self.dtype, wanted, groups == 1)
+            layer = layer_type(weight, bias, dtype, wanted, groups == 1)
             outputs = Outputs(losses, grad_x, None, scale)
             total = self._run(layer, start, stop, groups, most or stop, outputs)
             return total, layer.grad_weight, layer.grad_bias
@@ -297,7 +300,8 @@ class LinearLoss:
         for chunk in chunks:
             rows = chunk if self.kept is None else self.kept[chunk]
             x, logits = self._take(self.features, rows), buffer[: chunk.stop - chunk.start]
-            x = x.astype(layer.dtype, copy=False) if self.sparse else for_blas(x, layer.dtype)
+            if not (self.sparse or suits_blas(x, layer.dtype)):
+                x = dense(x, layer.dtype)
             layer.forward(x, logits)
             targets = self.targets._replace(
                 labels=self._take(labels, rows), weights=self._take(self.targets.weights, rows)

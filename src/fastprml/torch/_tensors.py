@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from fastprml._arrays import FLOAT32, Array, DType
+from fastprml._input.numbers import as_numbers
 from fastprml._run import memory
-from fastprml.losses._layer import BUFFER_BYTES, Layer, Wanted
+from fastprml.losses._layer import Layer, Wanted
 
 _BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+_CHUNK_BYTES = 39 * 10**6  # longer chunks are hardly faster
 _LEAST_CLASSES = 64  # the kernel writes bfloat16 only along rows, and shorter ones go across
 _MOST_ROUNDINGS = 8  # of the weight's gradient, one for each chunk; past that it sums in float32
 
@@ -54,16 +56,18 @@ def layer_for(input: Tensor, weight: Tensor) -> type[Layer]:
 class BFloat16Layer(Layer):
     """The logits and their gradient are rounded to bfloat16, as PyTorch's own are."""
 
+    own_type = _BFLOAT16
+
     def __init__(
         self, weight: Array, bias: Array | None, dtype: DType, wanted: Wanted, shared: bool
     ) -> None:
-        super().__init__(weight, bias, _BFLOAT16, wanted, shared)
+        super().__init__(weight, bias, dtype, wanted, shared)
         self._weight = as_tensor(weight)
         self._bias = None if bias is None else as_tensor(bias).bfloat16()
 
     def chunk_rows(self, n_rows: int, extra_bytes: int) -> int:
         n_classes, n_features = self.weight.shape
-        rows: int = BUFFER_BYTES // (2 * n_classes + 16 * n_features + extra_bytes)
+        rows: int = _CHUNK_BYTES // (2 * n_classes + 16 * n_features + extra_bytes)
         self._sum_type = _BFLOAT16 if n_rows <= _MOST_ROUNDINGS * rows else FLOAT32
         return rows
 
@@ -80,7 +84,7 @@ class BFloat16Layer(Layer):
         with torch.autocast("cpu", enabled=False):
             if self.grad_bias is not None:
                 self.grad_bias += (as_tensor(factors).bfloat16() @ by_logits).float().numpy()
-            return (by_logits @ self._weight).float().numpy() if self.wanted.features else None
+            return as_numbers(by_logits @ self._weight, "grad") if self.wanted.features else None
 
     def _add_to_weight(self, rows: Tensor, grad: Tensor) -> None:
         if fresh := self.grad_weight is None:
