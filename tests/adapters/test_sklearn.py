@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
-from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import log_loss, mutual_info_score
@@ -31,6 +30,7 @@ def checks_that_do_not_apply(estimator):
     }
 
 
+@pytest.mark.filterwarnings("ignore:The covariance is singular")
 @parametrize_with_checks(
     [
         GaussianClassifier(),
@@ -66,11 +66,16 @@ def test_softmax_regression_says_when_it_stops_early():
 
 
 @pytest.mark.parametrize("options", [{}, {"reg_param": 0.3}, {"priors": [0.7, 0.2, 0.1]}], ids=str)
-def test_gaussian_classifier_is_qda(options):
-    X, y = load_iris(return_X_y=True)
-    got = GaussianClassifier(**options).fit(X, y)
-    wanted = QuadraticDiscriminantAnalysis(**options).fit(X, y)
-    np.testing.assert_allclose(got.predict_proba(X), wanted.predict_proba(X), rtol=1e-9)
+def test_gaussian_classifier_is_bayes_theorem_on_fitted_gaussians(options):
+    # QDA itself is no reference: older versions divide each covariance by n − 1.
+    (X, y), reg = load_iris(return_X_y=True), options.get("reg_param", 0)
+    covariances = [(1 - reg) * np.cov(X[y == k].T, ddof=0) + reg * np.eye(4) for k in range(3)]
+    densities = [
+        stats.multivariate_normal.pdf(X, X[y == k].mean(0), covariances[k]) for k in range(3)
+    ]
+    joint = np.transpose(densities) * options.get("priors", 1)
+    got = GaussianClassifier(**options).fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(got, joint / joint.sum(1, keepdims=True), rtol=1e-9)
 
 
 def test_score_samples_is_the_density_of_the_mixture():
@@ -155,15 +160,15 @@ def test_the_selector_omits_a_missing_target():
 def test_overlapping_fits_give_blas_its_threads_back():
     from threadpoolctl import threadpool_info, threadpool_limits
 
-    from fastprml.sklearn._softmax import _SERIAL_BLAS
+    from fastprml.losses._layer import SERIAL_BLAS
 
     def counts():
         return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}
 
     with threadpool_limits(2, "blas"):
-        _SERIAL_BLAS.__enter__()
-        with _SERIAL_BLAS:
-            _SERIAL_BLAS.__exit__()
+        SERIAL_BLAS.__enter__()
+        with SERIAL_BLAS:
+            SERIAL_BLAS.__exit__()
             assert counts() == {1}
         assert counts() == {2}
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastprml._arrays import Array
 
-_MEMORY = 10  # steps
+_MEMORY, _LONG = 10, 2**17  # steps; half as many where they are so long that reading them counts
 _SUFFICIENT = 1e-4  # the share of the promised decrease that a step must give
 _MOST_TRIALS = 40
 
@@ -18,21 +18,24 @@ Objective = Callable[[Array], tuple[float, Array]]
 
 def minimize(
     objective: Objective,
-    precondition: Callable[[Array], Array],
-    is_done: Callable[[Array], bool],
+    inverse_hessian: Callable[[float], Callable[[Array], Array]],
     point: Array,
+    tol: float,
     max_iter: int,
 ) -> tuple[Array, int, bool]:
-    """The last point, the number of steps, and whether the gradient there ``is_done``.
+    """The last point, the number of steps, and whether the gradient there is within ``tol``.
 
-    ``precondition(v)`` is roughly the inverse Hessian times v.
+    ``inverse_hessian(value)`` multiplies by the guess, for where the function has that value.
     """
-    steps, changes = np.empty((2, _MEMORY, len(point)), point.dtype)  # rings, of s and of y
-    products, ring = np.zeros((_MEMORY, _MEMORY)), list[int]()  # sᵢ·yⱼ; the oldest place first
+    memory = _MEMORY if len(point) < _LONG else _MEMORY // 2
+    steps, changes = np.empty((2, memory, len(point)), point.dtype)  # rings, of s and of y
+    products, ring = np.zeros((memory, memory)), list[int]()  # sᵢ·yⱼ; the oldest place first
     value, grad = objective(point)
-    for iteration in range(max_iter):
-        if is_done(grad):
-            return point, iteration, True
+    for iteration in range(max_iter + 1):
+        converged = bool(max(grad.max(), -grad.min()) <= tol)
+        if converged or iteration == max_iter:
+            break
+        precondition = inverse_hessian(value)
         if ring:
             # The two-loop recursion, with each loop as a triangular solve.
             s, y, last = steps[: len(ring)], changes[: len(ring)], ring[-1]
@@ -45,28 +48,28 @@ def minimize(
         else:
             direction = precondition(grad)
         if (found := _search(objective, point, value, grad, direction)) is None:
-            return point, iteration, False
-        step, value, new_grad = found
-        change, point, grad = new_grad - grad, point + step, new_grad
+            break
+        step, point, value, new_grad = found
+        change, grad = new_grad - grad, new_grad
         if step @ change > 0:  # as it is for a convex function, but for rounding
-            place = ring.pop(0) if len(ring) == _MEMORY else len(ring)
+            place = ring.pop(0) if len(ring) == memory else len(ring)
             ring.append(place)
             steps[place], changes[place], products[place] = step, change, 0
             products[: len(ring), place] = steps[: len(ring)] @ change
-    return point, max_iter, is_done(grad)
+    return point, iteration, converged
 
 
 def _search(
     objective: Objective, point: Array, value: float, grad: Array, direction: Array
-) -> tuple[Array, float, Array] | None:
-    """A step against ``direction`` that lowers the function, and its value and gradient there."""
+) -> tuple[Array, Array, float, Array] | None:
+    """A step against ``direction`` that goes down, its end, and the value and gradient."""
     length, slope = 1.0, float(grad @ direction)
     for _ in range(_MOST_TRIALS if slope > 0 else 0):
         step = -length * direction
-        new_value, new_grad = objective(point + step)
+        new_value, new_grad = objective(trial := point + step)
         # Near the minimum, rounding hides the decrease. Still going downhill proves it too.
         new_slope = float(new_grad @ direction)
         if new_value <= value - _SUFFICIENT * length * slope or new_slope >= _SUFFICIENT * slope:
-            return step, new_value, new_grad
+            return step, trial, new_value, new_grad
         length *= min(0.9, max(0.1, slope / (slope - new_slope))) if new_slope < 0 else 0.5
     return None

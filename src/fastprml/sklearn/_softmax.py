@@ -1,7 +1,7 @@
 """The discriminative classifier."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -9,21 +9,21 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 
-from fastprml._arrays import FLOAT64, Array, DType
+from fastprml._arrays import FLOAT32, FLOAT64, Array
 from fastprml._input.containers import has
 from fastprml._input.options import check_choice, positive_number, whole_number
 from fastprml._input.weights import check_weights
 from fastprml._run.helpers import map_blocks
-from fastprml.losses._layer import SERIAL_BLAS as _SERIAL_BLAS
-from fastprml.losses._layer import Wanted, added
+from fastprml.losses._layer import SERIAL_BLAS, Wanted, added
 from fastprml.losses._linear import LinearLoss
 from fastprml.sklearn._base import Classifier, features, moments, training_data
 from fastprml.sklearn._lbfgs import minimize
 
 _BLOCK = 2**17  # features
-_FINEST_FLOAT32_TOL = 1e-6
+_FINEST_FLOAT32_TOL, _LEAST_FLOAT32_SIZE = 1e-6, 2**18
 _MOST_WHITENED = 1024  # features; past that, their covariance costs more than the steps it saves
-_CURVATURE = 0.1  # of a fitted row's loss, as a share of that at the start
+_FITTED_CURVATURE = 0.1  # of a fitted row's loss, as a share of that at the start
+_CURVATURE_POWER, _LEAST_LOSS = 1.5, 1e-4  # it falls about as this power of the share of loss left
 _LEAST_RIDGE = 0.01  # beside unit variances
 
 
@@ -104,11 +104,10 @@ class SoftmaxRegression(Classifier):
             start[:] = np.column_stack([self.coef_, self.intercept_ * self.fit_intercept])
             start *= [[-0.5], [0.5]] if n_classes == 2 else 1
 
-        dtype = rows.dtype if tol >= _FINEST_FLOAT32_TOL else FLOAT64
-        with _SERIAL_BLAS:
-            own = _Objective(rows, labels, weights, n_classes, penalty, self.fit_intercept, dtype)
+        with SERIAL_BLAS:
+            own = _Objective(rows, labels, weights, n_classes, penalty, self.fit_intercept, tol)
             point, self.n_iter_, converged = minimize(
-                own, own.precondition, lambda g: own.steepest(g) <= tol, own.point(start), max_iter
+                own, own.inverse_hessian, own.point(start), tol, max_iter
             )
         if not converged and self.n_iter_ == max_iter:
             message = f"L-BFGS stopped after {max_iter} iterations. Raise max_iter, or lower C."
@@ -154,30 +153,29 @@ class _Objective:
         n_classes: int,
         penalty: float,
         fit_intercept: bool,
-        dtype: DType,
+        tol: float,
     ) -> None:
         (n_rows, n_features), sparse = rows.shape, has(rows, "tocsr")
-        self.n_classes, self.fit_intercept, self.dtype = n_classes, bool(fit_intercept), dtype
+        self.n_classes, self.fit_intercept = n_classes, bool(fit_intercept)
         penalty /= n_rows if weights is None else weights.sum()
         mean, variance = moments(rows, weights)
-        centre = mean * self.fit_intercept
-        spread = variance + (mean - centre) ** 2
+        self.centre = mean * self.fit_intercept
+        spread = variance + (mean - self.centre) ** 2
         self.scale = np.sqrt(np.where(spread + penalty > 0, spread + penalty, 1))
-        # Centring would fill sparse rows, so they keep an offset that the steps allow for.
-        self.centre, self.offset = (
-            centre * (not sparse),
-            (centre * sparse / self.scale).astype(dtype),
-        )
-        self.stiffness = (penalty / self.scale**2).astype(dtype)[:, None]
+        offset = self.centre / self.scale  # centring would fill sparse rows, so they keep this
+
+        # Rounding standardised rows to float32 moves the gradient by far less than such a `tol`.
+        rounds_well = tol >= _FINEST_FLOAT32_TOL and not (sparse and abs(offset).max() > 10)
+        dtype = FLOAT32 if rounds_well and rows.size >= _LEAST_FLOAT32_SIZE else FLOAT64
+        self.dtype, self.offset = dtype, offset.astype(dtype) if sparse and fit_intercept else None
+        self.spread, self.stiffness = spread / self.scale**2, penalty / self.scale**2
+        self.pull = self.stiffness.astype(dtype)[:, None]
         design = self._standardised(rows)
         self.loss = LinearLoss(design, n_classes, dtype, labels, 1, weights, (None, None, 0.0, 1.0))
-        # The Hessian is guessed to be the features' covariance, times one curvature, plus the
-        # penalty. Sparse or many features keep only its diagonal.
-        ridge = self.stiffness[:, 0] * n_classes / _CURVATURE + _LEAST_RIDGE
-        if sparse or n_features > _MOST_WHITENED:
-            self.inverse = (1 / (spread / self.scale**2 + ridge)).astype(dtype)
-        else:
-            self.inverse = np.linalg.inv(_gram(design, weights) + np.diag(ridge)).astype(dtype)
+        self.whitening = None
+        if not sparse and n_features <= _MOST_WHITENED:
+            ridge = self.stiffness * n_classes / _FITTED_CURVATURE + _LEAST_RIDGE
+            self.whitening = np.linalg.inv(_gram(design, weights) + np.diag(ridge)).astype(dtype)
 
     def _standardised(self, rows: Any) -> Any:
         if has(rows, "tocsr"):
@@ -192,32 +190,32 @@ class _Objective:
         return design
 
     def __call__(self, point: Array) -> tuple[float, Array]:
-        theta, grad = self._table(point), np.zeros_like(self._table(point))
-        bias = theta[-1] if self.fit_intercept else None
-        result = self.loss(theta[:-1].T, bias, "mean", Wanted(False, True, self.fit_intercept))
-        pull = np.multiply(self.stiffness, theta[:-1], out=grad[:-1])
-        value = result.loss + float(np.vdot(pull, theta[:-1])) / 2
-        pull += result.grad_weight.T
+        theta, grad = self._table(point), np.empty_like(self._table(point))
+        weight, bias = theta[:-1], theta[-1] if self.fit_intercept else None
+        if self.offset is not None:
+            bias = bias - self.offset @ weight
+        result = self.loss(weight.T, bias, "mean", Wanted(False, True, self.fit_intercept))
+        by_weight = np.multiply(self.pull, weight, out=grad[:-1])
+        value = result.loss + float(np.vdot(by_weight, weight)) / 2
+        by_weight += result.grad_weight.T
+        if self.offset is not None:
+            by_weight -= np.dot(self.offset[:, None], result.grad_bias[None])
         grad[-1] = result.grad_bias if self.fit_intercept else 0
         return value, grad.ravel()
 
-    def precondition(self, grad: Array) -> Array:
-        step = self._centred(grad)
-        if self.inverse.ndim == 1:
-            step[:-1] *= self.inverse[:, None]
-        else:
-            step[:-1] = self.inverse @ step[:-1]
-        step[-1] -= self.offset @ step[:-1]
-        return step.ravel()
+    def inverse_hessian(self, value: float) -> Callable[[Array], Array]:
+        """The Hessian is taken to be the features' covariance times a curvature, plus the penalty.
 
-    def steepest(self, grad: Array) -> float:
-        centred = self._centred(grad)
-        return float(max(centred.max(), -centred.min()))
-
-    def _centred(self, grad: Array) -> Array:
-        """The gradient that centred features would give."""
-        table = self._table(grad)
-        return np.asarray(table - np.append(self.offset, self.dtype.type(0))[:, None] * table[-1])
+        For sparse or many features it is the diagonal, whose curvature can follow the loss down.
+        """
+        if (whitening := self.whitening) is not None:
+            return lambda v: np.append(whitening @ self._table(v)[:-1], self._table(v)[-1])
+        left = min(1, max(value / np.log(self.n_classes), _LEAST_LOSS))
+        curvature = left**_CURVATURE_POWER / self.n_classes
+        spread = self.spread if self.stiffness.any() else self.spread + _LEAST_RIDGE
+        diagonal = np.append(curvature * spread + self.stiffness, curvature)
+        inverse = (1 / diagonal).astype(self.dtype)[:, None]
+        return lambda v: (self._table(v) * inverse).ravel()
 
     def _table(self, point: Array) -> Array:
         return point.reshape(-1, self.n_classes)
