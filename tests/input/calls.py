@@ -170,7 +170,7 @@ def numbers_in(result):
     elif isinstance(result, fp.Histogram):
         result = result.counts, *result.edges
     elif hasattr(result, "coefficients"):
-        result = result.coefficients, getattr(result, "covariance", ())
+        result = result.coefficients, getattr(result, "covariance", [])
     elif dataclasses.is_dataclass(result):
         result = dataclasses.astuple(result)
     if isinstance(result, tuple):
