@@ -48,27 +48,39 @@ def in_groups(groups: Column, columns: list[Array], omit: bool, weights: Array |
     is_plain = groups.gaps is None and groups.categories is None
     if is_plain and values.dtype in (np.int32, np.int64):
         keys = packed(values)
-        lowest, highest, bounds = _BUILDS[FLOAT64].survey(keys)
+        lowest, highest, bounds = _survey(keys)
         is_plain = bounds is not None or highest - lowest < 2 * len(keys)
     else:
         is_plain = False
     if not is_plain:  # integers that are sorted or dense need no codes
         keys, levels = sorted_codes(groups, "groups")
         keys = packed(keys, np.result_type(keys, np.int32))
-        lowest, highest, bounds = _BUILDS[FLOAT64].survey(keys)
+        lowest, highest, bounds = _survey(keys)
         if lowest < 0 and not omit:
             advice = ", which is missing. To leave such rows out, pass nan_policy='omit'."
             refuse(groups.as_array(), "groups", keys < 0, advice, weights)
     if bounds is None:
         bounds, columns = _partition(keys, lowest, highest - lowest, columns)
-        used = np.flatnonzero(bounds[1:] > bounds[:-1])
-        found, bounds = used + lowest, np.append(bounds[used], len(keys))
+        found = np.flatnonzero(bounds[1:] > bounds[:-1])
+        is_dense = len(found) - 1 == highest - lowest
+        bounds = bounds[: len(found) + 1] if is_dense else np.append(bounds[found], len(keys))
+        found += lowest
+    elif len(bounds) - 2 == highest - lowest:
+        found = np.arange(lowest, highest + 1, dtype=np.int64)
     else:
         found = keys[bounds[:-1]]
     if levels is None:
         return Groups(found.astype(values.dtype, copy=False), bounds[:-1], bounds[1:], columns)
     first = int(lowest < 0)  # the rows without a label
     return Groups(levels[found[first:]], bounds[first:-1], bounds[first + 1 :], columns)
+
+
+def _survey(keys: Array) -> tuple[int, int, Array | None]:
+    """The lowest and the highest key and, if the keys are sorted, the bounds of their runs."""
+    bounds = empty((len(keys) + 1,), np.dtype(np.intp))
+    lowest, highest, runs = _BUILDS[FLOAT64].survey(keys, bounds)
+    bounds[runs] = len(keys)
+    return lowest, highest, bounds[: runs + 1] if runs else None
 
 
 def _partition(

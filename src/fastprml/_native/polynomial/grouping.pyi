@@ -3,7 +3,7 @@ from typing import Protocol
 from fastprml._arrays import Array
 
 class Kernels(Protocol):
-    def survey(self, keys: Array) -> tuple[int, int, Array | None]: ...
+    def survey(self, keys: Array, starts: Array) -> tuple[int, int, int]: ...
     def partition(
         self,
         keys: Array,

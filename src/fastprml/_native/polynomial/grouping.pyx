@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint16_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 from libcpp.vector cimport vector
 
 from fastprml._native.run.pool cimport Block, Plan, launch, limited, one_by_one, plan, scratch
@@ -16,6 +16,7 @@ ctypedef fused key:
 
 cdef enum:
     MOST_COLUMNS = 3
+    STRETCH = 128  # keys that are surveyed at a time
 
 cdef struct Keys:
     const void* data
@@ -27,7 +28,7 @@ cdef struct Survey:
 cdef struct Runs:
     Keys keys
     Survey* surveys  # of each block
-    Py_ssize_t* starts
+    Py_ssize_t* starts  # of the runs that each block finds, from its own first row
 
 cdef struct Partition:
     Keys keys
@@ -46,7 +47,7 @@ cdef Keys keys_of(cnp.ndarray array) noexcept:
 
 
 cdef inline Survey survey_keys(const key* keys, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    cdef int64_t lowest = keys[start], highest = lowest, changes = start == 0, descents = 0
+    cdef int64_t lowest = keys[start], highest = lowest, changes = 0, descents = 0
     cdef Py_ssize_t i
     for i in range(max(start, 1), stop):
         lowest, highest = min(lowest, <int64_t> keys[i]), max(highest, <int64_t> keys[i])
@@ -55,64 +56,57 @@ cdef inline Survey survey_keys(const key* keys, Py_ssize_t start, Py_ssize_t sto
     return Survey(lowest, highest, changes, descents)
 
 
+cdef inline void survey_rows(const Runs* job, const key* keys, Block* block) noexcept nogil:
+    # While the keys ascend, a stretch in which they change is read again, from the cache.
+    cdef Survey whole = Survey(INT64_MAX, INT64_MIN, block.start == 0, 0), part
+    cdef Py_ssize_t* starts = job.starts + block.start
+    cdef Py_ssize_t start, stop, i
+    starts[0] = 0
+    for start from block.start <= start < block.stop by STRETCH:
+        stop = min(start + STRETCH, block.stop)
+        for i from start <= i < stop by 8:
+            prefetch(keys + i + 8 * STRETCH)
+        part = survey_keys(keys, start, stop)
+        whole.lowest, whole.highest = min(whole.lowest, part.lowest), max(
+            whole.highest, part.highest
+        )
+        whole.descents += part.descents
+        i = max(start, 1)
+        while part.changes and not whole.descents:
+            starts[whole.changes] = i
+            whole.changes += keys[i] != keys[i - 1]
+            part.changes -= keys[i] != keys[i - 1]
+            i += 1
+    job.surveys[block.index] = whole
+
+
 cdef bint survey_block(const void* address, Block* block) noexcept nogil:
     cdef const Runs* job = <const Runs*> address
     if job.keys.wide:
-        job.surveys[block.index] = survey_keys(<int64_t*> job.keys.data, block.start, block.stop)
+        survey_rows(job, <int64_t*> job.keys.data, block)
     else:
-        job.surveys[block.index] = survey_keys(<int32_t*> job.keys.data, block.start, block.stop)
+        survey_rows(job, <int32_t*> job.keys.data, block)
     return True
 
 
-cdef inline void find_runs(
-    const key* keys, Py_ssize_t row, Py_ssize_t stop, Py_ssize_t* starts, Py_ssize_t count
-) noexcept nogil:
-    # The keys ascend. Long runs are skipped in strides, and short ones found without a branch.
-    cdef Py_ssize_t found = 0, i
-    if row == 0:
-        starts[0], found, row = 0, 1, 1
-    while found < count and row < stop:
-        if row + 16 > stop or keys[row + 15] != keys[row - 1]:
-            for i in range(row, min(row + 16, stop)):
-                starts[found] = i
-                found += keys[i] != keys[i - 1]
-                if found == count:
-                    return
-        row += 16
+def survey(cnp.ndarray keys, cnp.ndarray starts):
+    """The lowest and highest of some contiguous keys; and how many runs they have, if sorted.
 
-
-cdef bint runs_block(const void* address, Block* block) noexcept nogil:
-    cdef const Runs* job = <const Runs*> address
-    cdef Py_ssize_t before = job.surveys[block.index - 1].changes if block.index else 0
-    cdef Py_ssize_t count = job.surveys[block.index].changes - before
-    if job.keys.wide:
-        find_runs(<int64_t*> job.keys.data, block.start, block.stop, job.starts + before, count)
-    else:
-        find_runs(<int32_t*> job.keys.data, block.start, block.stop, job.starts + before, count)
-    return True
-
-
-def survey(cnp.ndarray keys):
-    """The lowest and highest of some contiguous keys; and the bounds of their runs, if sorted."""
+    Those runs' first rows then lead `starts`, which is as long as `keys`.
+    """
     cdef Plan blocks = plan(cnp.PyArray_SIZE(keys), 0.2)
     cdef vector[Survey] surveys = vector[Survey](blocks.count)
-    cdef Runs job = Runs(keys_of(keys), surveys.data(), NULL)
-    cdef int64_t lowest = INT64_MAX, highest = INT64_MIN, descents = 0
-    cdef cnp.npy_intp runs = 0, i
+    cdef Runs job = Runs(keys_of(keys), surveys.data(), <Py_ssize_t*> cnp.PyArray_DATA(starts))
+    cdef int64_t lowest = INT64_MAX, highest = INT64_MIN, descents = 0, runs = 0, i
     launch(survey_block, &job, blocks)
     for i in range(blocks.count):
         lowest, highest = min(lowest, surveys[i].lowest), max(highest, surveys[i].highest)
         descents += surveys[i].descents
+        memmove(
+            job.starts + runs, job.starts + i * blocks.step, surveys[i].changes * sizeof(Py_ssize_t)
+        )
         runs += surveys[i].changes
-        surveys[i].changes = runs
-    if descents:
-        return lowest, highest, None
-    runs += 1
-    cdef cnp.ndarray bounds = cnp.PyArray_ZEROS(1, &runs, cnp.NPY_INTP, False)
-    job.starts = <Py_ssize_t*> cnp.PyArray_DATA(bounds)
-    job.starts[runs - 1] = blocks.size
-    launch(runs_block, &job, blocks)
-    return lowest, highest, bounds
+    return lowest, highest, 0 if descents else runs
 
 
 cdef inline void count_keys(const Partition* job, const key* keys, Block* block) noexcept nogil:

@@ -244,6 +244,10 @@ cdef inline vec y_at_node(const Problem* problem, const Batch* tile, int k) noex
         return load_first(<const double*> first, tile.series, values)
     if problem.shared or tile.series == 1:
         convert(y, first, y.series_step, tile.series, lanes_of(&values))
+    elif y.direct == 8:
+        for lane in range(tile.series):
+            first = y.data + <Py_ssize_t> rows[lane] * y.step + lane * y.series_step
+            lanes_of(&values)[lane] = (<const double*> first)[0]
     else:
         for lane in range(tile.series):
             convert(

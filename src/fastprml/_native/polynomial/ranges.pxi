@@ -3,7 +3,7 @@
 # Short ranges are copied side by side, one in each lane, and padded with gaps. A long one is
 # fitted where it lies, as a lone series.
 #
-# Needs: tiles/decoding.pxi, reading.pxi, state.pxi, sums.pxi, stages.pxi, records.pxi,
+# Needs: tiles/decoding.pxi, reading.pxi, state.pxi, nodes.pxi, sums.pxi, stages.pxi, records.pxi,
 #   evaluation.pxi
 
 cimport cython
@@ -14,33 +14,61 @@ from libcpp.vector cimport vector
 from fastprml._native.polynomial.products cimport triangle
 from fastprml._native.run.pool cimport Block, Plan, keep_going, launch, limited, plan, scratch
 from fastprml._native.simd.double_double cimport lanes_of
-from fastprml._native.simd.vector cimport LANES, NOT_A_NUMBER, splat, store_first, vec
+from fastprml._native.simd.transposing cimport transpose_in_registers
+from fastprml._native.simd.vector cimport (
+    LANES, NOT_A_NUMBER, is_nan, load_first, only, prefetch, splat, store_first, vec,
+)
 
 cdef enum:
     LONG_RANGE = 768  # rows, from which a solve of its own costs less than the copy
 
 
-cdef inline void side_by_side(
+cdef void side_by_side(
     const Source* source, const Py_ssize_t* starts, const Py_ssize_t* stops, int count,
-    Py_ssize_t rows, bint own_origins, vec* out,
+    Py_ssize_t rows, bint own_origins, double* converted, vec* out,
 ) noexcept nogil:
-    cdef double converted[LONG_RANGE]
+    cdef const double* values[LANES]
+    cdef Py_ssize_t lengths[LANES]
+    cdef vec square[LANES]
     cdef Source own = source[0]
-    cdef const char* first
-    cdef const double* values
-    cdef Py_ssize_t i, lane
-    for i in range(rows):
-        out[i] = splat(NOT_A_NUMBER)
-    for lane in range(count):
-        first = source.data + starts[lane] * source.step
-        values = <const double*> first
+    cdef Py_ssize_t row, lane, ahead = max(stops[count - 1] - starts[0], 256)
+    for lane in range(LANES):
+        lengths[lane] = stops[lane] - starts[lane] if lane < count else 0
+        values[lane] = <const double*> (source.data + starts[min(lane, count - 1)] * source.step)
         if source.direct != 8 or source.step != 8:
             if own_origins and source.ticks:
-                own.origin = (<const int64_t*> first)[0]
-            convert(&own, first, source.step, stops[lane] - starts[lane], converted)
-            values = converted
-        for i in range(stops[lane] - starts[lane]):
-            lanes_of(out + i)[lane] = values[i]
+                own.origin = (<const int64_t*> values[lane])[0]
+            convert(&own, <const char*> values[lane], source.step, lengths[lane], converted)
+            values[lane], converted = converted, converted + lengths[lane]
+    for row from 0 <= row < rows by LANES:
+        for lane in range(LANES):
+            prefetch(values[lane] + row + ahead)
+            square[lane] = load_first(
+                values[lane] + row, min(max(lengths[lane] - row, 0), <Py_ssize_t> LANES),
+                splat(NOT_A_NUMBER),
+            )
+        transpose_in_registers(lanes_of(square), LANES, lanes_of(out + row), False)
+
+
+cdef void begin_short(
+    const Problem* problem, Batch* tile, Py_ssize_t fewest, vec* memory
+) noexcept nogil:
+    # As `begin`, with a sample that is spaced for the range with the `fewest` rows.
+    cdef Shortlist shortlist = shortlist_in(memory, problem.model.terms)
+    cdef const vec* x = <const vec*> tile.x.data
+    cdef const vec* y = <const vec*> tile.y.data
+    cdef Py_ssize_t terms = problem.model.terms, row
+    cdef Py_ssize_t spacing = max(fewest // (terms * (terms + 6) // 2), 1)
+    if problem.weighting == UNWEIGHTED:
+        for row from 0 <= row < problem.rows by spacing:
+            offer(&shortlist, x[row], only(~is_nan(y[row]), splat(1)), splat(row))
+    else:
+        offer_rows(
+            problem, tile, 0, (problem.rows + spacing - 1) // spacing, spacing, ACROSS, &shortlist
+        )
+    tile.searched = spacing == 1
+    choose_basis(&problem.model, &shortlist, tile.design)
+    restart(problem, tile)
 
 
 cdef inline Source source_in(const vec* rows) noexcept nogil:
@@ -112,12 +140,17 @@ cdef class RangeSolver:
     cdef void take_short(self, Problem* problem, Batch* tile, vec* buffer) noexcept nogil:
         cdef const Py_ssize_t* starts = self.starts + tile.start
         cdef const Py_ssize_t* stops = self.stops + tile.start
-        cdef Py_ssize_t rows = problem.rows
+        # Whole groups read faster.
+        cdef Py_ssize_t rows = (problem.rows + GROUP - 1) // GROUP * GROUP
+        cdef double* spare = lanes_of(buffer + 3 * LONG_RANGE)
         problem.across = problem.omit = True
-        side_by_side(&self.x, starts, stops, tile.series, rows, self.own_origins, buffer)
-        side_by_side(&self.y, starts, stops, tile.series, rows, False, buffer + rows)
+        problem.rows = rows
+        side_by_side(&self.x, starts, stops, tile.series, rows, self.own_origins, spare, buffer)
+        side_by_side(&self.y, starts, stops, tile.series, rows, False, spare, buffer + rows)
         if problem.weighting != UNWEIGHTED:
-            side_by_side(&self.weights, starts, stops, tile.series, rows, False, buffer + 2 * rows)
+            side_by_side(
+                &self.weights, starts, stops, tile.series, rows, False, spare, buffer + 2 * rows
+            )
         tile.x, tile.y = source_in(buffer), source_in(buffer + rows)
         tile.weights = source_in(buffer + 2 * rows)
 
@@ -126,25 +159,27 @@ cdef class RangeSolver:
         cdef Batch own
         cdef Batch* tile = &own
         cdef vec* buffer = <vec*> scratch(
-            block, (3 * LONG_RANGE + tile_size(&problem) + pass_size(&problem, 1)) * sizeof(vec)
+            block, (4 * LONG_RANGE + tile_size(&problem) + pass_size(&problem, 1)) * sizeof(vec)
         )
-        cdef vec* memory = buffer + 3 * LONG_RANGE + tile_size(&problem)
-        cdef Py_ssize_t rows, number
+        cdef vec* memory = buffer + 4 * LONG_RANGE + tile_size(&problem)
+        cdef Py_ssize_t rows, fewest, number
         cdef int lane
-        lay_out(&problem, tile, buffer + 3 * LONG_RANGE)
+        lay_out(&problem, tile, buffer + 4 * LONG_RANGE)
         tile.start = block.start
         while tile.start < block.stop and keep_going(block):
-            tile.series = problem.rows = 0
+            tile.series, problem.rows, fewest = 0, 0, LONG_RANGE
             for number in range(tile.start, min(tile.start + LANES, block.stop)):
                 rows = self.stops[number] - self.starts[number]
                 if rows >= LONG_RANGE:
                     break
                 tile.series, problem.rows = tile.series + 1, max(problem.rows, rows)
+                fewest = min(fewest, rows)
             if tile.series:
                 self.take_short(&problem, tile, buffer)
+                begin_short(&problem, tile, fewest, memory)
             else:
                 self.take_long(&problem, tile)
-            begin(&problem, tile, memory)
+                begin(&problem, tile, memory)
             while tile.stage != DONE:
                 scan(&problem, &tile, 1, 0, problem.rows, memory)
                 advance(&problem, tile, memory)

@@ -19,8 +19,8 @@ from fastprml._native.simd.double_double cimport (
 from fastprml._native.simd.sums cimport first_lanes, lane_numbers
 from fastprml._native.simd.vector cimport (
     INF, LANES, NOT_A_NUMBER, absolute, any_lane, fma, from_bits, is_nan, lane_max, load,
-    load_first, mask, maximum, only, select, splat, splat_word, store, store_first, to_bits, vec,
-    words,
+    load_first, mask, maximum, only, prefetch, select, splat, splat_word, store, store_first,
+    to_bits, vec, words,
 )
 
 cnp.import_array()
@@ -60,6 +60,7 @@ cdef struct Windows:
     int terms, order
     bint ticks, omit, centred
     double min_rows, unit
+    double allowance  # the error that is allowed, over the roundings that a sum gathers
 
 cdef struct Answer:
     vec value
@@ -165,6 +166,10 @@ cdef inline void sum_outwards(
         start = max(row, 0)
         count = min(row + LANES, job.rows) - start
         y = load_first(job.y + start, count, splat(run.level))
+        if up:
+            prefetch(job.y + row + 512)
+            prefetch(job.x + row + 512 if job.x else job.y)
+            prefetch(job.out + row + 256)
         place = places_at(job, run, start, count, exact)
         if weighted:
             weight = load_first(job.weights + start, count, splat(0)) if job.weights else splat(1)
@@ -243,12 +248,12 @@ cdef inline Answer solve(
         leverage = fma(at_place.high, share.high, leverage)
         sound = sound & (norm.high > 1e-100)
     # The error, over the largest |y|, is at most about roundoff × condition × √(leverage × moment).
-    cdef double roundoff = (1e-31 if exact else 1.1e-16) * (4 + sqrt(job.width) / 4)
+    cdef double limit = job.allowance * (1e31 if exact else 9e15)  # over the roundoff
     size = moments[0].high
     for k in range(1, terms):
         size = moments[2 * k].high if k == order else size
     size = condition * condition * maximum(leverage * size, splat(1))
-    return Answer(value.high, sound & (size <= (2.5e-10 / roundoff) * (2.5e-10 / roundoff)))
+    return Answer(value.high, sound & (size <= limit * limit))
 
 
 cdef double BINOMIALS[MOST_TERMS][MOST_TERMS]
@@ -279,6 +284,9 @@ cdef inline bint fit_stretch(
     cdef const double* line
     cdef bint in_line, settled = True
     cdef double factor = 1
+    # The counted windows of these rows each lie one row after the last.
+    cdef Py_ssize_t whole_from = job.width - 1 - job.lead
+    cdef Py_ssize_t whole_to = 0 if job.firsts else job.rows - job.lead
     for k in range(job.order):
         factor *= (k + 1) * run.scale * job.unit
     sum_outwards(job, run, terms, weighted, exact, False)
@@ -287,11 +295,9 @@ cdef inline bint fit_stretch(
     sum_outwards(job, run, terms, weighted, exact, True)
     for row from run.start <= row < run.stop by LANES:
         count = min(run.stop - row, <Py_ssize_t> LANES)
-        lows[0], highs[0] = first_of(job, row) - run.first, last_of(job, row) - run.first + LANES
-        in_line = not job.firsts and first_of(
-            job, row + count - 1
-        ) - first_of(job, row) == count - 1
-        counts = splat(highs[0] - LANES - lows[0] + 1)
+        in_line = whole_from <= row and row + count <= whole_to
+        lows[0] = row + job.lead - job.width + 1 - run.first
+        highs[0], counts = lows[0] + job.width - 1 + LANES, splat(job.width)
         if not in_line:
             for lane in range(LANES):
                 lows[lane] = first_of(job, row + min(lane, count - 1)) - run.first
@@ -433,6 +439,7 @@ def fit_windows(
     job.rows, job.width, job.lead = rows, width, (width - 1) // 2 if centred else 0
     job.terms, job.order, job.min_rows, job.unit = degree + 1, order, min_rows, unit
     job.ticks, job.omit, job.centred = x is not None and x.descr.kind == b"i", omit, centred
+    job.allowance = 2.5e-10 / (4 + sqrt(width) / 4)
     job.step = limited(plan(rows, cost), 4 * width, rows, 1).step
     job.pieces = (rows + job.step - 1) // job.step
     cdef Plan pieces = plan(series * job.pieces, min(job.step, rows) * cost)
