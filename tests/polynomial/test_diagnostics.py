@@ -1,5 +1,9 @@
 """Tests of coefficients, reading a curve backwards, and the evidence."""
 
+import re
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -123,3 +127,28 @@ def test_each_series_has_its_own_precisions(rng):
     assert fit.log_evidence[0] == pytest.approx(alone.log_evidence)
     np.testing.assert_allclose(fit.predictive_sd(x)[:, 0], alone.predictive_sd(x))
     np.testing.assert_allclose(fit(0.5)[1:], [5, 0, np.nan])
+
+
+@pytest.mark.process
+def test_the_manual_and_the_example_run(capsys):
+    pytest.importorskip("xarray")
+    root = Path(__file__).parents[2]
+    page = (root / "docs" / "fitting.md").read_text(encoding="utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), {})
+    runpy.run_path(root / "examples" / "calibration.py", run_name="__main__")
+    assert "95% interval" in capsys.readouterr().out
+
+
+def test_plots_name_their_curves_and_shorten_dates(rng, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    plt, plot = pytest.importorskip("matplotlib.pyplot"), pytest.importorskip("fastprml.plot")
+    days, y = np.datetime64("2024-01-01") + np.arange(200), rng.normal(size=200)
+    ax = plot.fit(fp.fit_polynomial(days, y, 1), days, y, label="north")
+    plot.fit(fp.fit_quantile_polynomial(days, y, 1, 0.9), days, ax=ax)
+    names = ["north", "north: 95% prediction band", "quantile 0.9, degree 1"]
+    assert ax.get_legend_handles_labels()[1] == names
+    ax.figure.canvas.draw()
+    assert "Feb" in [tick.get_text() for tick in ax.get_xticklabels()]
+    ax = plot.selection(fp.select_polynomial(days, y, range(2)), label="north")
+    assert ax.get_legend_handles_labels()[1][0] == "north: training"
+    plt.close("all")
