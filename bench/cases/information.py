@@ -150,6 +150,26 @@ def histogram(rng, n, dimensions, bins, edges="range", dtype="float64", weighted
     )
 
 
+def image(rng, side, bits, smooth=True):
+    """A bin for each level of an image's pixels."""
+    levels, dtype = 2**bits, np.uint8 if bits <= 8 else np.uint16
+    shades = np.sin(np.add.outer(*rng.normal(0, 0.05, (2, side)).cumsum(1))) * 0.45 + 0.5
+    shades = shades + rng.uniform(-0.02, 0.02, shades.shape) if smooth else rng.random(shades.shape)
+    pixels = (shades * levels).astype(dtype)
+
+    def ihist():
+        import ihist
+
+        return lambda: ihist.histogram(pixels, bits=bits)
+
+    return Work(
+        lambda: fp.histogram(pixels, bins=levels, range=(0, levels)).counts,
+        lambda: np.bincount(pixels.ravel(), minlength=levels),
+        (pixels,),
+        {"ihist": ihist},
+    )
+
+
 def differential_entropy(rng, bins):
     made = fp.histogram(rng.random(4 * bins), bins=bins)
 
@@ -323,6 +343,10 @@ CASES = [
             ("weights", {"weighted": True}),
         ]
     ),
+    *(
+        Case(f"histogram, 2048 × 2048 pixels of {bits} bits", image, {"side": 2048, "bits": bits})
+        for bits in (8, 12)
+    ),
     Case("mutual information, 10M integer pairs", labels, {"n": TEN_MILLION, "levels": 20}, 3),
     *(
         Case(f"mutual information, 1M {title}", labels, {"n": 10**6, "levels": 50, "kind": kind}, 1)
@@ -454,6 +478,16 @@ DRAWS = [
     ),
     Draw("differential_entropy", differential_entropy, lambda _, size: {"bins": size}, 10**6),
     Draw("histogram", histogram, draw_histogram, 3 * 10**7),
+    Draw(
+        "histogram of an image",
+        image,
+        lambda rng, size: {
+            "side": math.isqrt(size),
+            "bits": pick(rng, 8, 8, 12, 16),
+            "smooth": pick(rng, True, False),
+        },
+        3 * 10**7,
+    ),
     Draw("contingency", labels, draw_labels, 10**7),
     *map(
         draw_table,

@@ -284,3 +284,25 @@ def test_bad_samples_are_refused():
         fp.histogram([0, 1], 10)
     with pytest.raises(TypeError, match=r"samples\[0\] is 'a', not a real number"):
         fp.histogram(["a"])
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "?", "u2", "i2", ">i2", "f2"])
+@pytest.mark.parametrize("part", [np.s_[...], np.s_[..., 1], np.s_[1:, :-2], np.s_[::-1, :, ::2]])
+def test_many_narrow_samples_fall_as_wide_ones(isa, rng, dtype, part):
+    pixels = rng.integers(-300, 3000, (601, 501, 3)).astype(dtype)
+    pixels[:200] = 1  # a blank band, before any large value
+    samples = pixels[part]
+    wide = samples.astype(float)
+    found = fp.histogram(samples, bins=37)
+    assert found.counts.dtype == np.int64
+    np.testing.assert_array_equal(found.counts, np.histogram(wide, found.edges[0])[0])
+    some = fp.histogram(samples, bins=100, range=(0, 100), outside="drop")
+    np.testing.assert_array_equal(some.counts, np.histogram(wide, 100, (0, 100))[0])
+
+
+def test_a_gap_among_many_narrow_samples_is_named():
+    samples = np.ones(300_001, np.float16)
+    samples[-1] = np.nan
+    with pytest.raises(ValueError, match=r"samples\[300000\]"):
+        fp.histogram(samples)
+    assert fp.histogram(samples, bins=1, nan_policy="count").counts.tolist() == [300_000, 1]

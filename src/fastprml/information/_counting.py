@@ -24,6 +24,8 @@ class Dimension(NamedTuple):
 
 
 MAX_DIMENSIONS = 32
+# So many narrow samples are counted by value first, and then only their values are put in bins.
+_BY_PATTERN = range(2**18, 2**32)
 
 
 def in_one_order(arguments: tuple[Any, ...], names: list[str], weights: Any) -> list[Any]:
@@ -68,6 +70,12 @@ def argument_names(name: str, arguments: tuple[Any, ...]) -> list[str]:
 
 def count_cells(axes: list[Dimension], cells: int, weights: Array | None) -> Array:
     """The flat table of counts, followed by those that are set aside."""
+    samples = axes[0].samples
+    if samples.itemsize <= 2 and weights is None and len(axes) == 1 and samples.size in _BY_PATTERN:
+        bits = np.dtype(f"u{samples.itemsize}")
+        repeats = COUNTING[FLOAT64].count_patterns(samples.view(bits))
+        values = np.arange(len(repeats), dtype=bits).view(samples.dtype)
+        return count_cells([axes[0]._replace(samples=values)], cells, repeats).astype(np.int64)
     table = np.zeros(cells + MISSING + 1, np.int64 if weights is None else FLOAT64)
     if not COUNTING[FLOAT64].count(axes, weights, table) and weights is not None:
         check_weights(weights)

@@ -17,6 +17,7 @@ include "../tiles/runs.pxi"
 include "tally.pxi"
 
 cdef enum:
+    CHUNK = 256  # samples that are decoded at a time
     SMALL_TABLE = 2048  # cells, up to which there are several copies
 
 cdef enum:  # as in fastprml.information._counting
@@ -24,6 +25,7 @@ cdef enum:  # as in fastprml.information._counting
     CLIP = SET_ASIDE
 
 include "extremes.pxi"
+include "patterns.pxi"
 
 cdef enum Grid:
     INTEGERS

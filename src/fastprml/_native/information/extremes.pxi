@@ -11,14 +11,14 @@ from fastprml._native.simd.vector cimport (
 )
 
 cdef enum:
-    CHUNK = 256  # samples that are decoded at a time
+    SCANNED = 2048  # samples that are decoded at a time
 
 cdef double SCAN = 0.1  # nanoseconds to read a sample
 
 
 cdef bint float_extremes(const void* operand, Block* block) noexcept nogil:
-    cdef long double packed[CHUNK]
-    cdef double buffer[CHUNK]
+    cdef long double packed[SCANNED]
+    cdef double buffer[SCANNED]
     cdef const double* samples
     cdef vec lows[4]
     cdef vec highs[4]
@@ -27,10 +27,10 @@ cdef bint float_extremes(const void* operand, Block* block) noexcept nogil:
     cdef Py_ssize_t i, j, first, count
     for j in range(4):
         lows[j], highs[j] = splat(INF), splat(-INF)
-    for first from block.start <= first < block.stop by CHUNK:
-        count = min(block.stop - first, <Py_ssize_t> CHUNK)
+    for first from block.start <= first < block.stop by SCANNED:
+        count = min(block.stop - first, <Py_ssize_t> SCANNED)
         own = run_in(<const Operand*> operand, first, count, packed)
-        if count == CHUNK:
+        if count == SCANNED:
             samples = read_run(own, 0, count, &buffer[0])
         else:
             samples = buffer
@@ -55,14 +55,14 @@ cdef inline uint64_t sign_flip(const Operand* operand) noexcept nogil:
 
 cdef bint integer_extremes(const void* address, Block* block) noexcept nogil:
     cdef const Operand* operand = <const Operand*> address
-    cdef long double packed[CHUNK]
-    cdef int64_t buffer[CHUNK]
+    cdef long double packed[SCANNED]
+    cdef int64_t buffer[SCANNED]
     cdef const int64_t* samples
     cdef uint64_t flip = sign_flip(operand)
     cdef int64_t x, low = (1ULL << 63) - 1, high = -low - 1
     cdef Py_ssize_t i, first, count
-    for first from block.start <= first < block.stop by CHUNK:
-        count = min(block.stop - first, <Py_ssize_t> CHUNK)
+    for first from block.start <= first < block.stop by SCANNED:
+        count = min(block.stop - first, <Py_ssize_t> SCANNED)
         samples = read_run(run_in(operand, first, count, packed), 0, count, &buffer[0])
         for i in range(count):
             x = <int64_t> (samples[i] ^ flip)
@@ -77,7 +77,7 @@ def extremes(cnp.ndarray samples):
     cdef Operand operand
     plan_walk(&walk, samples, NO_AXIS, True)
     describe(&operand, samples, &walk, False)
-    cdef Plan blocks = limited(plan(cnp.PyArray_SIZE(samples), SCAN), 1, 2**24, CHUNK)
+    cdef Plan blocks = limited(plan(cnp.PyArray_SIZE(samples), SCAN), 1, 2**24, SCANNED)
     cdef vector[double] parts = vector[double](2 * blocks.count)
     cdef int64_t* integers = <int64_t*> parts.data()
     cdef bint floats = is_float(operand.encoding)
@@ -88,13 +88,11 @@ def extremes(cnp.ndarray samples):
         if floats:
             parts[0], parts[1] = min(parts[0], parts[i]), max(parts[1], parts[i + 1])
         else:
-            integers[0], integers[1] = min(integers[0], integers[i]), max(
-                integers[1], integers[i + 1]
-            )
+            integers[0] = min(integers[0], integers[i])
+            integers[1] = max(integers[1], integers[i + 1])
     if floats:
         return parts[0], parts[1]
-    if sign_flip(&operand):
-        return <uint64_t> integers[0] ^ sign_flip(
-            &operand
-        ), <uint64_t> integers[1] ^ sign_flip(&operand)
+    cdef uint64_t flip = sign_flip(&operand)
+    if flip:
+        return <uint64_t> integers[0] ^ flip, <uint64_t> integers[1] ^ flip
     return integers[0], integers[1]

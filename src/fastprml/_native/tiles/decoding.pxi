@@ -151,7 +151,9 @@ cdef void pack(
     Encoding encoding, const char* at, Py_ssize_t stride, Py_ssize_t count, char* packed
 ) noexcept nogil:
     # Copies the elements side by side, in the machine's byte order.
-    if encoding.size == 2:
+    if encoding.size == 1:
+        copy_items(packed, 1, at, stride, count, 1)
+    elif encoding.size == 2:
         copy_items(packed, 2, at, stride, count, 2)
     elif encoding.size == 4:
         copy_items(packed, 4, at, stride, count, 4)
