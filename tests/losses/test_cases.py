@@ -4,6 +4,7 @@ import math
 
 import ml_dtypes
 import mpmath
+import mpmath
 import numpy as np
 import pytest
 
@@ -103,7 +104,8 @@ def test_losses_keep_their_digits_down_to_the_smallest_normal(dtype, temperature
 def test_normal_loss_made_of_subnormal_terms(dtype):
     z = np.full(50_000, np.log(np.finfo(dtype).tiny) - 10, dtype)
     z[7] = 0
-    assert_close(fp.softmax_cross_entropy(z, 7), -reference.log_softmax(z)[7], dtype)
+    exact = float((len(z) - 1) * mpmath.exp(float(z[0])))
+    assert_close(fp.softmax_cross_entropy(z, 7), exact, dtype)
 
 
 @both_types
