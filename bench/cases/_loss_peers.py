@@ -22,6 +22,7 @@ def libraries(name, arrays, options):
     z, y = arrays[0], arrays[-1]
     if z.itemsize > 2 and name in SCIPY and "temperature" not in options:
         found["SciPy"] = functools.partial(with_scipy, *job)
+        found["ONNX Runtime"] = functools.partial(with_onnx, *job)
     offered = "sigmoid_cross" in name or ("softmax_cross" in name and z.ndim == 2 > y.ndim)
     if z.itemsize > 2 and offered and set(options) <= {"axis", "sample_weight"}:
         found["scikit-learn"] = functools.partial(with_sklearn, *job)
@@ -35,6 +36,28 @@ def with_scipy(name, arrays, options):
     import scipy.special
 
     return functools.partial(getattr(scipy.special, SCIPY[name]), *arrays, **options)
+
+
+def with_onnx(name, arrays, options):
+    import onnxruntime
+    from onnx import helper
+
+    z = np.ascontiguousarray(arrays[0])
+    if name == "logsumexp":
+        node = helper.make_node("ReduceLogSumExp", ["z"], ["y"], axes=[options["axis"]], keepdims=0)
+    else:
+        node = helper.make_node(name.title().replace("_", ""), ["z"], ["y"], **options)
+    kind = helper.np_dtype_to_tensor_dtype(z.dtype)
+    ends = (
+        [helper.make_tensor_value_info(*end)] for end in [("z", kind, z.shape), ("y", kind, None)]
+    )
+    model = helper.make_model_gen_version(
+        helper.make_graph([node], name, *ends), opset_imports=[helper.make_opsetid("", 17)]
+    )
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = fp.get_num_threads()
+    session = onnxruntime.InferenceSession(model.SerializeToString(), settings)
+    return lambda: session.run(None, {"z": z})[0]
 
 
 def with_sklearn(name, arrays, options):
