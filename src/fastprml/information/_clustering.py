@@ -57,7 +57,8 @@ def normalized_mutual_information(
     --------
     >>> fp.normalized_mutual_information(fp.contingency([0, 0, 1, 1], [7, 7, 3, 3]))
     1.0
-    >>> fp.normalized_mutual_information(fp.contingency([0, 0, 1, 1], [0, 1, 2, 3]), average="max")
+    >>> finer = fp.contingency([0, 0, 1, 1], [0, 1, 2, 3])
+    >>> round(fp.normalized_mutual_information(finer, average="max"), 12)
     0.5
     """
     check_choice(average, "average", tuple(_AVERAGES))
