@@ -36,7 +36,7 @@ def test_scores_equal_the_dense_ones(isa, rng, kind, layout):
     X, signal = table(rng, kind)
     weights = rng.lognormal(size=len(X)) * (rng.random(len(X)) < 0.9)
     gappy = np.where(rng.random(len(X)) < 0.1, np.nan, signal)
-    for y in (signal > 0, (4 * signal).round().astype(str), gappy):
+    for y in (signal > 0, (4 * signal).round().astype(str), (3 * signal).round(), gappy):
         for options in (
             {},
             {"nan_policy": "omit"},

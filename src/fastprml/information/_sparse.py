@@ -102,7 +102,8 @@ class SparsePairs(Pairs):
         unusual[list(self._named)] |= binned[list(self._named)]
         # As dense columns, these are refused, or are labels that bins would not keep apart.
         wide = {j: self._variable(j) for j in unusual.nonzero()[0].tolist()}
-        levels = symbols if encoder.nan_policy == "count" else levels
+        if encoder.nan_policy != "omit":  # one array for both tells the kernel that there is no gap
+            levels = symbols
         return Variables(_with_values(matrix, codes).T, levels, symbols, orders, wide)
 
     def _variable(self, j: int) -> Variable:

@@ -68,7 +68,7 @@ cdef struct Gain:  # times the total mass
 cdef struct Choice:  # among the partitions of a table
     Gain gain
     const Cells* cells
-    int candidates
+    int partitions, candidates  # how many were tried, and how many of those can differ
 
 
 cdef inline Py_ssize_t workspace_size(Py_ssize_t cells, Py_ssize_t levels) noexcept nogil:
@@ -389,8 +389,11 @@ cdef inline int find_ordered_margin(Joint* table, int side) noexcept nogil:
     return occupied
 
 
-cdef Choice best_gain(Joint* table, Workspace* work, int32_t* best_groups) noexcept nogil:
-    # `best_groups`, unless it is NULL, gets the partition of the ordered levels of side 0.
+cdef Choice best_gain(
+    Joint* table, Workspace* work, int32_t* best_groups, int32_t (*tried)[MOST_ORDERED]
+) noexcept nogil:
+    # `best_groups`, unless it is NULL, gets the partition of the ordered levels of side 0. Then
+    # `tried`, unless it is NULL, gets each merged partition, from its second row on.
     cdef int[2] held = [find_ordered_margin(table, 0), find_ordered_margin(table, 1)]
     cdef bint choice = held[0] > 2 or held[1] > 2
     cdef Gain gain, best = gain_of(
@@ -398,7 +401,7 @@ cdef Choice best_gain(Joint* table, Workspace* work, int32_t* best_groups) noexc
     )
     cdef Cells* chosen = &table.cells
     cdef Py_ssize_t occupied = work.margins[0].size + work.margins[1].size
-    cdef int candidates = 1
+    cdef int partitions = 1, candidates = 1
     cdef int[5] sizes = [16, 8, 4, 2, TAILS]
     cdef int32_t groups[MOST_ORDERED]
     cdef int kept_side, step, tracked = table.sides[0].ordered if best_groups else 0
@@ -419,6 +422,9 @@ cdef Choice best_gain(Joint* table, Workspace* work, int32_t* best_groups) noexc
                 continue
             for i in range(tracked):
                 groups[i] = work.groups[0][i if source == table else groups[i]]
+                if tried:
+                    tried[partitions][i] = groups[i]
+            partitions += 1
             source, gain = &merged, gain_of(&merged.cells, work, FILLED)
             candidates += work.margins[0].size + work.margins[1].size < occupied
             if gain.assured > best.assured:
@@ -429,7 +435,21 @@ cdef Choice best_gain(Joint* table, Workspace* work, int32_t* best_groups) noexc
     # A rough value is off by far less than a standard deviation.
     if best.rough and best.value > (best.assured - best.value) / 8:
         best = gain_of(chosen, work, WELL_FILLED)
-    return Choice(best, chosen, candidates)
+    return Choice(best, chosen, partitions, candidates)
+
+
+cdef inline bint is_summed(const Margin* margins, double total) noexcept nogil:
+    # Whether the p-value is that of `fourfold_tail`.
+    cdef double a = margins[0].count[0], b = margins[1].count[0]
+    return margins[0].size == margins[1].size == 2 and (
+        a * b * (1 - a / total) * (1 - b / total) <= EXACT_VARIANCE * total
+    )
+
+
+cdef Null null_of_margins(Margin* margins, double total) noexcept nogil:
+    # Overwrites them.
+    cdef Sizes rows = distinct_sizes(margins), columns = distinct_sizes(margins + 1)
+    return null_of(rows, columns, total, margins[0].mass, margins[1].mass)
 
 
 cdef double p_value_of(Choice choice, Workspace* work) noexcept nogil:
@@ -453,13 +473,10 @@ cdef double p_value_of(Choice choice, Workspace* work) noexcept nogil:
         excess = min(excess, choice.gain.value / effect)
     for i in range(margins[0].size):
         total += margins[0].count[i]
-    cdef double a = margins[0].count[0], b = margins[1].count[0]  # those of the first cell
-    if margins[0].size == margins[1].size == 2 and (
-        a * b * (1 - a / total) * (1 - b / total) <= EXACT_VARIANCE * total
-    ):
-        exact = fourfold_tail(cells.count[0], a, b, total)
+    if is_summed(margins, total):
+        exact = fourfold_tail(cells.count[0], margins[0].count[0], margins[1].count[0], total)
         if not weighted:
             return best_of(exact, choice.candidates)
-    cdef Sizes rows = distinct_sizes(margins), columns = distinct_sizes(margins + 1)
-    cdef double tail = excess_tail(excess, rows, columns, total, margins[0].mass, margins[1].mass)
-    return best_of(max(exact, tail), choice.candidates)
+    return best_of(
+        max(exact, null_tail(null_of_margins(margins, total), excess)), choice.candidates
+    )

@@ -22,6 +22,7 @@ include "dependence.pxi"
 include "chance.pxi"
 include "significance.pxi"
 include "gain.pxi"
+include "flags.pxi"
 
 cdef extern from "simd/glue.hpp" nogil:
     cdef cppclass byte_mask "xsimd::batch_bool<uint8_t>":
@@ -472,6 +473,30 @@ cdef struct Pairing:
     double* results
     double* deviations
     bint tested  # whether the results are p-values
+    bint of_flags  # whether `flag_gain` applies
+
+
+cdef bint flags_block(
+    const Pairing* job, Block* block, Joint* table, Workspace* work
+) noexcept nogil:
+    cdef Flags* flags = <Flags*> scratch(block, sizeof(Flags))
+    cdef const Tallies* tallies = &job.tallies
+    cdef Py_ssize_t item, row, rows = job.xs.rows
+    cdef Gain found
+    prepare_flags(flags, side_of(&job.ys, 0, 1), tallies.total_counts, rows, table, work)
+    for item in range(block.start, block.stop):
+        row, job.results[item] = tallies.starts[item] + 1 - tallies.zeros[item], 1
+        found = Gain(0, 0, False)
+        if job.xs.levels[job.chosen[item]] == 2:
+            found = flag_gain(
+                flags, tallies.counts + row * job.most_y, work,
+                job.results + item if job.tested else <double*> NULL,
+            )
+        if not job.tested:
+            job.results[item] = max(found.value, 0.0) / rows
+        if job.deviations:
+            job.deviations[item] = (found.value - found.assured) / 2 / rows
+    return True
 
 
 cdef bint pairs_block(const void* address, Block* block) noexcept nogil:
@@ -500,6 +525,8 @@ cdef bint pairs_block(const void* address, Block* block) noexcept nogil:
     if job.tallies.counts:
         work.memos = <Memo*> scratch(block, sizeof(Memo) << MEMO_BITS)
         memset(work.memos, 0, sizeof(Memo) << MEMO_BITS)
+    if job.of_flags:
+        return flags_block(job, block, &listed, &work)
     for item in range(block.start, block.stop):
         if job.chosen:
             own = job.chosen[item]
@@ -527,7 +554,7 @@ cdef bint pairs_block(const void* address, Block* block) noexcept nogil:
                 &job.ys, partner, job.layers
             ), side_of(&job.xs, own, 1)
             list_cells(table, weighted, job.layers, x.symbols, &listed)
-            found = best_gain(&listed, &work, NULL)
+            found = best_gain(&listed, &work, NULL, NULL)
             nats = p_value_of(found, &work) if job.tested else max(found.gain.value, 0.0) / rows
             if job.deviations:
                 job.deviations[item] = (found.gain.value - found.gain.assured) / 2 / rows
@@ -586,6 +613,11 @@ def information(
     for i in range(job.count):
         job.most_x = max(job.most_x, job.xs.symbols[job.chosen[i] if job.chosen else i])
     job.most_y = job.ys.symbols[0] if job.chosen else job.most_x
+    job.of_flags = (
+        tallies is not None and job.by_chance and not job.weights and layers == 1
+        and job.most_x == 2
+        and job.most_y == job.ys.levels[0] <= MOST_ORDERED and job.xs.levels == job.xs.symbols
+    )
     cdef double cells = job.most_x * job.most_y, counting = job.xs.rows * (tallies is None)
     if job.ys.starts[1] and not job.weights:
         counting = min(counting, cells * plane_cost(&job.xs))
@@ -621,6 +653,6 @@ def gain(
     cdef Choice found
     cdef double p_value
     with nogil:
-        found = best_gain(&table, &work, best_groups)
+        found = best_gain(&table, &work, best_groups, NULL)
         p_value = p_value_of(found, &work) if tested else 1
     return found.gain.value, found.gain.assured, p_value

@@ -23,6 +23,9 @@ cdef struct CellMoments:  # central ones, of d = n - m and of what is left of h 
     double d2, d3
     double r2, r3, r2_d, r_d2
 
+cdef struct Null:  # G less its mean is taken to be a gamma variable less its mean, plus `shift`
+    double shape, scale, shift
+
 
 cdef double gamma_tail(double shape, double x) noexcept nogil:
     # The regularised upper incomplete gamma function: by series, or by Lentz's continued fraction.
@@ -137,11 +140,9 @@ cdef bint is_lopsided(Sizes side, double total) noexcept nogil:
     return False
 
 
-cdef double excess_tail(
-    double excess, Sizes rows, Sizes columns, double total, double* row_slopes,
-    double* column_slopes,
+cdef Null null_of(
+    Sizes rows, Sizes columns, double total, double* row_slopes, double* column_slopes
 ) noexcept nogil:
-    # The chance that G is `excess` or more above its mean.
     cdef CellMoments kept[KEPT_CELLS]
     cdef CellMoments cell
     cdef double overall = 0, variance = 0, third = 0, step = 0, free, repeats, slope, own
@@ -174,11 +175,17 @@ cdef double excess_tail(
                 cell.r3 + slope * (3 * cell.r2_d + slope * (3 * cell.r_d2 + slope * cell.d3))
             )
     if variance < 1e-12:  # every shuffling gives the same
-        return 1
+        return Null(0, 1, 0)
     cdef double scale = max(third / (2 * variance), 0.5), shape = variance / (scale * scale)
-    # G moves in steps, which are large where cells hold little: half of one is taken off.
-    excess -= max(scale, 0.8) * step / variance
-    return gamma_tail(shape, shape + excess / scale)
+    # G moves in steps, which are large where cells hold little: it is shifted by half of one.
+    return Null(shape, scale, max(scale, 0.8) * step / variance)
+
+
+cdef inline double null_tail(Null null, double excess) noexcept nogil:
+    # The chance that G is `excess` or more above its mean.
+    return gamma_tail(
+        null.shape, null.shape + (excess - null.shift) / null.scale
+    ) if null.shape else 1
 
 
 cdef inline double best_of(double p_value, int tries) noexcept nogil:
