@@ -1,48 +1,44 @@
-"""Watch a stream of payments for drift from a reference, in a number and in a category.
+"""Watch a stream of payments for drift from a reference, in every column at once.
 
-The stream is generated. Amounts grow from day 4, and a new way to pay appears on day 6.
+The stream is generated. Amounts grow from day 4, a new way to pay appears on day 6, and on day 7
+a fault loses half of the ages. The 5,000 shops never change.
 """
 
 import numpy as np
+import pandas as pd
 
 import fastprml as fp
 
 METHODS = ["card", "transfer", "cash", "wallet"]
 
 
-def payments(day: int, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def payments(day: int, n: int, rng: np.random.Generator) -> pd.DataFrame:
     amounts = rng.lognormal(3 + 0.2 * max(day - 3, 0), 1, n)
-    amounts[rng.random(n) < 0.3] = 0  # free trials
     shares = [0.6, 0.3, 0.1, 0] if day < 6 else [0.45, 0.3, 0.1, 0.15]
-    return amounts, rng.choice(METHODS, n, p=shares)
+    lost = rng.random(n) < (0.02 if day < 7 else 0.5)
+    return pd.DataFrame(
+        {
+            "amount": amounts * (rng.random(n) > 0.3),  # with free trials
+            "method": rng.choice(METHODS, n, p=shares),
+            "age": np.where(lost, np.nan, rng.integers(18, 80, n)),
+            "shop": rng.integers(0, 5000, n),
+        }
+    )
 
 
 def main() -> None:
     rng = np.random.default_rng(0)
-    amounts, methods = payments(0, 100_000, rng)
-    usual_amounts = fp.histogram(amounts, bins=10, strategy="quantile")
-    usual_methods = fp.contingency(methods)
-    print("The reference's bins. The zeros have one to themselves, and the rest share alike:")
-    print(usual_amounts.counts, end="\n\n")
+    reference = fp.DriftReference(payments(0, 100_000, rng), categorical=["shop"])
 
-    print("day  amount PSI  amount KL  method JS (bits)")
-    days = []
+    print("day  highest PSI  alerts")
     for day in range(1, 8):
-        amounts, methods = payments(day, 5000, rng)
-        # An amount beyond any in the reference goes to the end bin. Many such are drift.
-        today = fp.histogram(amounts, bins=usual_amounts)
-        days.append(today)
-        stability = fp.population_stability_index(today, usual_amounts, pseudocount=0.5)
-        divergence = fp.kl_divergence(today, usual_amounts)
-        # Categories are matched by label. JS stays finite when one is new; KL would not.
-        mix = fp.js_divergence(fp.contingency(methods), usual_methods, base=2)
-        alerts = ["amount"] * (stability > 0.1) + ["method"] * (mix > 0.02)
-        line = f"{day:3} {stability:11.4f} {divergence:10.4f} {mix:17.4f}  {' and '.join(alerts)}"
-        print(line.rstrip())
+        report = reference.compare(payments(day, 5000, rng))
+        # A change must be large enough to matter, and more than chance would give.
+        alerts = report.index[(report.psi > 0.08) & (report.p_value < 0.001)]
+        print(f"{day:3} {report.psi.max():12.4f}  {', '.join(alerts)}".rstrip())
 
-    week = sum(days)
-    print(f"\nThe week, added up: {week}")
-    print(f"Its PSI: {fp.population_stability_index(week, usual_amounts):.4f}")
+    print("\nThe last day in full:\n")
+    print(report.round(4))
 
 
 if __name__ == "__main__":

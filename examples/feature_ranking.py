@@ -1,4 +1,4 @@
-"""Rank the columns of a messy table by what they tell of a target, and choose a few.
+"""Rank the columns of a messy table by what they tell of a target, test them, and choose a few.
 
 The table is generated, so the answer is known: whether a customer leaves depends on the plan, on
 a rare complaint, and on the months of service, though not in a straight line.
@@ -37,10 +37,17 @@ def main() -> None:
         name: fp.mutual_information_scores(X, left, nan_policy="count", base=2, **options)
         for name, options in [("score", {}), ("uncorrected", {"correction": None})]
     }
+    scores["p_value"] = fp.mutual_information_p_values(X, left, nan_policy="count")
     print(pd.DataFrame(scores).sort_values("score", ascending=False).round(4))
 
     print("\nBits that the columns share: months and days repeat each other.\n")
     print(fp.mutual_information_matrix(X, nan_policy="count", base=2).round(2))
+
+    print("\nBins understate so strong a link. Nearest neighbours measure it, and show that")
+    print("the days tell nothing more once the months are known:\n")
+    shared = fp.knn_mutual_information(X["months"], X["days"], base=2)
+    more = fp.knn_mutual_information(X["days"], left, given=X["months"], base=2)
+    print(f"  I[months; days] = {shared:.2f}, I[days; left | months] = {more:.2f}")
 
     print("\nThree columns that do not repeat each other:\n")
     for method in ("cmim", "mrmr", "jmi"):

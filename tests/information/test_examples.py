@@ -16,7 +16,7 @@ def test_feature_ranking_chooses_the_real_causes(capsys):
 def test_drift_alerts_start_when_the_stream_changes(capsys):
     runpy.run_path(str(ROOT / "examples/drift.py"), run_name="__main__")
     days = re.findall(r"^ +\d [ .\d]+(.*)$", capsys.readouterr().out, re.MULTILINE)
-    assert days == [""] * 4 + ["amount"] + ["amount and method"] * 2
+    assert days == [""] * 4 + ["amount", "amount, method", "amount, method, age"]
 
 
 def test_the_manuals_code_runs():
