@@ -36,7 +36,6 @@ bench: $(VENV)/group-bench $(VENV)/installed
 
 bench-peers: $(VENV)/group-peers $(VENV)/installed
 	$(TIMED) -m bench.compare --peers --write $(ARGS)
-	$(BIN)/python -m bench.chart
 
 sweep: $(VENV)/group-peers $(VENV)/installed
 	$(TIMED) -m bench.sweep --peers --seed $(SEED) $(ARGS)

@@ -20,7 +20,9 @@ LIBRARIES = [
     "scikit-learn",
     "torch",
     "jax",
+    "onnxruntime",
     "pandas",
+    "polars",
     "xarray",
     "boost-histogram",
     "fast-select",
@@ -28,6 +30,7 @@ LIBRARIES = [
 
 NEAR_MEMORY = 1.25  # a call within this factor of the memory time has nothing left to gain
 LARGE = 2**22  # bytes of input
+SHORTEST = 20e-6  # seconds that the fastest peer takes, for a case of the sweep to count
 
 
 class Drawn(NamedTuple):
@@ -73,43 +76,58 @@ def write_cases(rows: list[tuple[str, Case, Timing]]) -> None:
     replace_section("machine", _machine())
 
 
+def counted(rows: list[Drawn]) -> list[Drawn]:
+    """The cases whose time is not mostly that of a Python call, worst first."""
+    some = [row for row in rows if min(row.timing.peers.values()) >= SHORTEST]
+    return sorted(some, key=lambda row: row.timing.speedup())
+
+
+def falls_short(row: Drawn) -> bool:
+    """Whether it is large, and neither twice as fast as its peers nor at the memory limit."""
+    return row.input_bytes >= LARGE and row.timing.speedup() < 2 and not _near_memory(row.timing)
+
+
+def by_topic(rows: list[Drawn]) -> dict[str, list[Drawn]]:
+    topics = sorted({row.topic for row in rows})
+    return {topic: [row for row in rows if row.topic == topic] for topic in topics}
+
+
 def sweep_summary(rows: list[Drawn]) -> str:
-    """A table by topic, and the worst of the cases."""
-    by_topic = defaultdict(list)
-    for row in rows:
-        by_topic[row.topic].append(row)
-    summary = []
-    for topic, some in by_topic.items():
-        large = [row.timing for row in some if row.input_bytes >= LARGE]
-        summary.append(
-            [
-                topic,
-                len(some),
-                f"{statistics.geometric_mean(row.timing.speedup() for row in some):.1f}×",
-                sum(r.timing.speedup("NumPy") < 1 for r in some if "NumPy" in r.timing.peers),
-                len(large),
-                sum(t.speedup() < 2 and not _near_memory(t) for t in large),
-            ]
-        )
-    heads = ["Topic", "Cases", "Geometric mean", "Slower than NumPy", "Large", "Large, under 2×"]
-    worst = [
+    rows = counted(rows)
+    summary = [
+        [
+            topic,
+            len(some),
+            f"{statistics.geometric_mean(row.timing.speedup() for row in some):.1f}×",
+            sum(row.timing.speedup() < 1 for row in some),
+            sum(row.input_bytes >= LARGE for row in some),
+            sum(map(falls_short, some)),
+        ]
+        for topic, some in (by_topic(rows) | {"**all**": rows}).items()
+        if some
+    ]
+    heads = ["Topic", "Cases", "Geometric mean", "Slower than a peer", "Large", "Large, under 2×"]
+    return markdown_table(heads, summary)
+
+
+def sweep_exceptions(rows: list[Drawn]) -> str:
+    exceptions = [
         [
             f"`{row.name}`",
-            ", ".join(f"{key}={value}" for key, value in row.parameters.items()),
+            ", ".join(f"{k}={v}" for k, v in row.parameters.items() if v and v != row.name),
             duration(row.timing.ours),
+            duration(row.timing.memory),
             f"{row.timing.speedup():.2f}× {row.timing.fastest}",
         ]
-        for row in sorted(rows, key=lambda row: row.timing.speedup())[:8]
+        for row in counted(rows)
+        if row.timing.speedup() < 1 or falls_short(row)
     ]
-    return (
-        markdown_table(heads, summary)
-        + "\n\n"
-        + markdown_table(["Worst cases", "", "fastprml", "Speed-up"], worst)
-    )
+    return markdown_table(["Function", "Case", "fastprml", "Memory", "Speed-up"], exceptions)
 
 
 def write_sweep(rows: list[Drawn], seed: int) -> None:
     replace_section("sweep", f"With seed {seed}:\n\n{sweep_summary(rows)}")
+    replace_section("exceptions", sweep_exceptions(rows))
 
 
 def markdown_table(heads: list[str], rows: list[list[Any]]) -> str:

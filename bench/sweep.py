@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import sys
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from bench.cases import DRAWS
-from bench.report import Drawn, sweep_summary, write_sweep
+from bench.chart import draw_chart
+from bench.report import Drawn, sweep_exceptions, sweep_summary, write_sweep
 from bench.table import Draw, log_uniform
 from bench.timing import input_bytes, measure
 
@@ -29,7 +29,6 @@ def turns(options: Any) -> Iterator[tuple[str, Draw, np.random.Generator]]:
     """Each chosen function, once for each draw, with a generator that no other function affects."""
     for topic, draw in DRAWS:
         if re.search(options.k, f"{topic}: {draw.name}"):
-            print(draw.name, file=sys.stderr)
             rng = np.random.default_rng([options.seed, zlib.crc32(draw.name.encode())])
             for _ in range(options.draws):
                 yield topic, draw, rng
@@ -48,13 +47,13 @@ def main() -> None:
         timing = measure(work, numpy=True, peers=options.peers, budget=options.budget)
         if timing.peers:
             rows.append(Drawn(topic, draw.name, parameters, input_bytes(work), timing))
+            print(f"{timing.speedup():6.2f}x {draw.name} {parameters}: {timing}", flush=True)
         else:
             print(f"no peer to compare with: {draw.name} {parameters}: {timing}")
-    for row in sorted(rows, key=lambda row: row.timing.speedup()):
-        print(f"{row.timing.speedup():6.2f}x {row.name} {row.parameters}: {row.timing}")
-    print(f"\n{sweep_summary(rows)}")
+    print(f"\n{sweep_exceptions(rows)}\n\n{sweep_summary(rows)}")
     if options.write:
         write_sweep(rows, options.seed)
+        draw_chart(rows)
 
 
 if __name__ == "__main__":

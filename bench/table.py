@@ -21,7 +21,7 @@ class Work:
     inputs: tuple[Any, ...]  # the arrays that any method has to read
     # Each peer is a function that imports, converts and compiles, and returns the call to time.
     peers: dict[str, Callable[[], Call]] = field(default_factory=dict)
-    output_bytes: int = 0  # of fresh memory that any method has to write
+    output_bytes: int = 0  # that any method has to write
     tolerance: float = 1e-6  # between answers, relative to the largest entry of each part
     # Where our default does more than the peers can, the call whose answer theirs must agree with.
     comparable: Call | None = None

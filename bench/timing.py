@@ -86,21 +86,22 @@ def _readers() -> ThreadPoolExecutor:
 
 
 def memory_time(work: Work, budget: float) -> float:
-    """The time to read as many bytes as the inputs hold and to fill a fresh output.
+    """The time to read as many bytes as the inputs hold and to fill an output that exists.
 
     It is the better of one thread and all of them.
     """
     source = np.ones(input_bytes(work) // 4, np.int32)
+    target = np.ones(work.output_bytes, np.uint8)
 
     def touch(read: Any, write: Any) -> None:
         read.max(initial=0)
         write.fill(1)
 
     def alone() -> None:
-        touch(source, np.empty(work.output_bytes, np.uint8))
+        touch(source, target)
 
     def together() -> None:
-        arrays = source, np.empty(work.output_bytes, np.uint8)
+        arrays = source, target
         list(_readers().map(touch, *(np.array_split(a, fp.get_num_threads()) for a in arrays)))
 
     return min(median_time(alone, budget / 4), median_time(together, budget / 4))
