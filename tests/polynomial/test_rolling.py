@@ -51,7 +51,7 @@ SPACINGS = {
     "ties": lambda rng, n: rng.poisson(0.5, n).cumsum() * 1.0,
     "bursts": lambda rng, n: np.where(rng.random(n) < 0.1, 1e7, rng.random(n)).cumsum(),
     "ticks": lambda rng, n: (
-        2**61 + np.where(rng.random(n) < 0.03, 2**55, rng.integers(1, 3, n)).cumsum()
+        2**61 + np.where(rng.random(n) < 0.03, 2**45, rng.integers(1, 3, n)).cumsum()
     ),
 }
 
@@ -125,6 +125,21 @@ def test_polars_and_each_series_with_its_own_x(rng):
     both = fp.rolling_polynomial(x, pl.DataFrame(y, ["a", "b"]), 1, 4.0)
     alone = fp.rolling_polynomial(x[:, 1], pl.Series("b", y[:, 1]), 1, 4.0)
     assert both["b"].equals(alone, check_names=True)
+
+
+def test_ticks_that_float64_cannot_keep_apart_are_refused():
+    ticks = np.array([0, 2**55, 2**55 + 1])
+    with pytest.raises(ValueError, match="window of row 2 holds an x, too far"):
+        fp.rolling_polynomial(ticks, [0, 1, 2], 2, 3)
+
+
+@pytest.mark.parametrize("center", [False, True])
+@pytest.mark.parametrize("order", [0, 1])
+def test_lines_through_evenly_spaced_rows(isa, rng, center, order):
+    x, y = np.arange(900.0), rng.normal(size=900)
+    y[400] = 1e18
+    result = fp.rolling_polynomial(None, y, 1, 50, derivative=order, center=center)
+    assert_exact(result, x, y, 1, 50, [*range(0, 900, 13), 899], order, center, 50)
 
 
 def test_a_row_without_x_is_absent():

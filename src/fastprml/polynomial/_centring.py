@@ -47,14 +47,14 @@ def solve_centred(
     if x.dtype.itemsize < 8:
         return solver, report, abscissa
     if not report and not (
-        _is_far(solver.design) and _doubtful(solver, abscissa, wanted_terms).any()
+        _is_far(solver.design) and is_doubtful(solver, abscissa, wanted_terms).any()
     ):
         return solver, report, abscissa
     present = problem.present()
     aligned = np.broadcast_to(layout.align(x, "x", present.shape[layout.axis]), present.shape)
     abscissa = abscissa_of(aligned[present], every_row=True)
     solver, report = attempt(abscissa.for_kernels(x), options.over(abscissa))
-    doubtful = _doubtful(solver, abscissa, wanted_terms)
+    doubtful = is_doubtful(solver, abscissa, wanted_terms)
     if report and len(doubtful) > 1:  # the work stopped at that series
         doubtful &= np.arange(len(doubtful)) == solver.failed_series
     if doubtful.any():
@@ -84,7 +84,7 @@ def _is_far(design: Array) -> bool:
     return bool(design[MINUS_LOWEST : HIGHEST + 1].max(initial=0) >= EXACT_INTEGERS)
 
 
-def _doubtful(solver: "Solver", abscissa: Abscissa, wanted_terms: int) -> Array:
+def is_doubtful(solver: "Solver", abscissa: Abscissa, wanted_terms: int) -> Array:
     """For each design, whether its ticks lie so far from the origin that rounding may matter."""
     design = solver.design
     far = np.maximum(design[MINUS_LOWEST], design[HIGHEST]) >= EXACT_INTEGERS

@@ -16,9 +16,10 @@ from fastprml._input.refusal import describe
 from fastprml._input.times import DURATIONS, NUMBERS, clock_of, ticks_in_a_week
 from fastprml._run.builds import Builds
 from fastprml._run.memory import empty
-from fastprml.polynomial._abscissa import read_x, ticks_of
+from fastprml.polynomial._abscissa import PLAIN, read_x, ticks_of
+from fastprml.polynomial._centring import is_doubtful, too_far
 from fastprml.polynomial._fit import fit_polynomial
-from fastprml.polynomial._records import OUT_OF_RANGE, RELATIVE, VALUE, Options
+from fastprml.polynomial._records import OUT_OF_RANGE, RELATIVE, TOO_FEW, VALUE, Options
 from fastprml.polynomial._samples import (
     ONE_SERIES,
     check_degree,
@@ -256,10 +257,19 @@ def _settle(
     )
     rows, starts, stops = rows[enough], starts[enough], stops[enough]
     options, ticks = Options(windows.degree, unit=windows.unit), x.dtype.kind == "i"
+    if ticks and (tick := int(np.gcd.reduce(np.diff(x)))) > 1:  # whole seconds in nanoseconds, say
+        x, own_x, options = x // tick, own_x // tick, options._replace(unit=windows.unit / tick)
     problem = Problem(own_x, y[usable], weights[usable], RELATIVE, False, options, ONE_SERIES)
     step = 2**22 // (windows.degree + 3) ** 2  # which bounds the memory of the records
     for part in (slice(first, first + step) for first in range(0, len(rows), step)):
         solver, report = solve_ranges(problem, starts[part], stops[part], OUT_OF_RANGE, ticks)
+        rounded = np.zeros(len(rows[part]), bool)
+        if report == TOO_FEW:  # though it has enough distinct x
+            rounded[solver.failed_series] = True
+        elif ticks and not report:
+            rounded = is_doubtful(solver, PLAIN, windows.degree + 1)
+        if rounded.any():
+            raise too_far(f"The window of row {rows[part][rounded.argmax()]} holds an x")
         if report:
             subject = f"window, of row {rows[part][solver.failed_series]},"
             raise failure(report, solver.design[:, solver.failed_series], options, subject)

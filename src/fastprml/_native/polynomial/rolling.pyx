@@ -18,8 +18,8 @@ from fastprml._native.simd.double_double cimport (
 )
 from fastprml._native.simd.sums cimport first_lanes, lane_numbers
 from fastprml._native.simd.vector cimport (
-    INF, LANES, NOT_A_NUMBER, absolute, any_lane, fma, from_bits, is_nan, lane_max, load,
-    load_first, mask, maximum, only, prefetch, select, splat, splat_word, store, store_first,
+    INF, LANES, NOT_A_NUMBER, absolute, all_lanes, any_lane, fma, fnma, from_bits, is_nan, lane_max,
+    load, load_first, mask, maximum, only, prefetch, select, splat, splat_word, store, store_first,
     to_bits, vec, words,
 )
 
@@ -143,16 +143,16 @@ cdef inline void accumulate(
         value = add(value, shifted_pair(value, 2, up), exact)
     if LANES > 4:
         value = add(value, shifted_pair(value, 4, up), exact)
-    value = add(carried[line], value, exact)
+    cdef dd total = pair(splat(lanes_of(&value.high)[end]), splat(lanes_of(&value.low)[end]))
+    value, carried[line] = add(carried[line], value, exact), add(carried[line], total, exact)
     store(out, value.high)
-    carried[line].high = splat(out[end])
     if exact:
         store(out + run.pitch, value.low)
-        carried[line].low = splat(out[run.pitch + end])
 
 
 cdef inline void sum_outwards(
-    const Windows* job, const Stretch* run, int terms, bint weighted, bint exact, bint up
+    const Windows* job, const Stretch* run, int terms, bint weighted, bint exact, bint up,
+    bint of_x,
 ) noexcept nogil:
     # Row r's sum is at r - first going down, and a vector further on going up. Zeros lie between.
     cdef dd carried[MOST_SUMS]
@@ -185,7 +185,7 @@ cdef inline void sum_outwards(
         if weighted:
             accumulate(run, as_dd(only(weight > 0.0, splat(1))), 0, at, up, exact, carried)
         for k in range(2 * terms - 1):
-            if k or weighted:
+            if of_x and (k or weighted):
                 accumulate(run, power, 1 + k, at, up, exact, carried)
             if k < terms:
                 accumulate(
@@ -289,10 +289,10 @@ cdef inline bint fit_stretch(
     cdef Py_ssize_t whole_to = 0 if job.firsts else job.rows - job.lead
     for k in range(job.order):
         factor *= (k + 1) * run.scale * job.unit
-    sum_outwards(job, run, terms, weighted, exact, False)
+    sum_outwards(job, run, terms, weighted, exact, False, True)
     for k in range(3 * terms * (1 + exact)):
         store(run.sums + k * run.pitch + run.pivot - run.first, splat(0))
-    sum_outwards(job, run, terms, weighted, exact, True)
+    sum_outwards(job, run, terms, weighted, exact, True, True)
     for row from run.start <= row < run.stop by LANES:
         count = min(run.stop - row, <Py_ssize_t> LANES)
         in_line = whole_from <= row and row + count <= whole_to
@@ -325,12 +325,41 @@ cdef inline bint fit_stretch(
     return settled
 
 
+cdef inline bint fit_even_lines(const Windows* job, const Stretch* run) noexcept nogil:
+    # Whole windows of evenly spaced rows, whose moments of x are known.
+    cdef double width = job.width, lag = (width - 1) / 2 - job.lead  # of the middle behind the row
+    cdef double gain = 12 / (
+        width * (width * width - 1)
+    ), per_row = 1 / run.scale, share = 1 / width
+    cdef double* totals = run.sums + 4 * run.pitch
+    cdef double* moments = totals + run.pitch
+    cdef vec total, moment, value, check = splat(0)
+    cdef Py_ssize_t row, low, high, count
+    sum_outwards(job, run, 2, False, False, False, False)
+    totals[run.pivot - run.first] = moments[run.pivot - run.first] = 0
+    sum_outwards(job, run, 2, False, False, True, False)
+    for row from run.start <= row < run.stop by LANES:
+        low, count = row - run.start, min(run.stop - row, <Py_ssize_t> LANES)
+        high = low + job.width - 1 + LANES
+        total = load(totals + low) + load(totals + high)
+        moment = (load(moments + low) + load(moments + high)) * per_row
+        value = fnma(lane_numbers() + (row - run.pivot - lag), total, moment) * gain
+        if not job.order:
+            value = fma(value, splat(lag), total * share) + run.level
+        store_first(job.out + row, count, value)
+        check = check + only(first_lanes(count), value * 0.0)
+    return all_lanes(check == 0.0)
+
+
 cdef bint fit_plainly(Windows job, Stretch run) noexcept nogil:
+    cdef bint whole = job.width - 1 <= run.start + job.lead and run.stop + job.lead <= job.rows
     if job.omit or job.weights:
         if job.terms == 2:
             return fit_stretch(&job, &run, 2, True, False)
         if job.terms == 4:
             return fit_stretch(&job, &run, 4, True, False)
+    elif job.terms == 2 and not job.x and whole and job.order < 2 and job.min_rows <= job.width:
+        return fit_even_lines(&job, &run)
     elif job.terms == 2:
         return fit_stretch(&job, &run, 2, False, False)
     elif job.terms == 3:
@@ -394,7 +423,7 @@ cdef bint windows_block(const void* address, Block* block) noexcept nogil:
     cdef Stretch run
     cdef Py_ssize_t piece, series, row, stop, i, lines = 6 * min(whole.terms, <int> MOST_TERMS)
     run.pitch = (min(2 * whole.width, whole.rows) + 32) // 8 * 8 | 8
-    run.sums = <double*> scratch(block, (lines * run.pitch + LANES) * 8) + <int> LANES
+    cdef double* memory = <double*> scratch(block, (lines * run.pitch + 16) * 8)
     for piece in range(block.start, block.stop):
         job, series, row = whole[0], piece // whole.pieces, piece % whole.pieces * whole.step
         stop = min(row + job.step, job.rows)
@@ -404,6 +433,7 @@ cdef bint windows_block(const void* address, Block* block) noexcept nogil:
         job.out += series * job.rows
         while row < stop:
             run = stretch_from(&job, run, row, stop)
+            run.sums = memory + 8 + ((run.first - run.pivot) & 7)  # which aligns the stores
             if job.terms > MOST_TERMS:
                 for i in range(row, run.stop):
                     job.out[i], block.part[0] = INF, 1
