@@ -1,5 +1,6 @@
 """Estimates from nearest neighbours."""
 
+import datetime
 import math
 from decimal import Decimal
 
@@ -149,6 +150,12 @@ def test_units_containers_order_and_threads_do_not_matter(rng, threads):
     ):
         assert knn(same, y) == pytest.approx(expected, abs=1e-6)
     assert knn(pd.DataFrame({"y": y[order]}), x[order]) == pytest.approx(expected, abs=1e-3)
+
+
+def test_times_of_day_go_by_their_order(rng):
+    hours = rng.integers(0, 24, 2000)
+    y = hours + 3 * rng.normal(size=2000)
+    assert knn(list(map(datetime.time, hours)), y) == pytest.approx(knn(hours, y), abs=0.03)
 
 
 def test_gaps_and_absent_rows(rng):

@@ -4,7 +4,6 @@ import math
 
 import ml_dtypes
 import mpmath
-import mpmath
 import numpy as np
 import pytest
 

@@ -1,5 +1,6 @@
 """Columns as coordinates, between which nearest neighbours are found."""
 
+import contextlib
 import math
 from dataclasses import dataclass, replace
 
@@ -41,6 +42,11 @@ class Coordinate:
     def codes(self) -> Array:
         """Of labels: from 1 on, and 0 for a gap."""
         return (self.values / APART).astype(np.intp) + 1
+
+    @lazy
+    def sizes(self) -> Array:
+        """The rows of each of the `codes`."""
+        return np.bincount(self.codes())
 
     def has_classes(self) -> bool:
         return self.is_labels or self.distinct - (self.gaps is not None) <= self.most_classes
@@ -93,7 +99,8 @@ def as_coordinate(
         return replace(found, log_unit=found.log_unit + math.log(7 / ticks_in_a_week(times.dtype)))
     values, gaps = numeric
     if kept.values.dtype.kind == "O":  # of which only the order may have been kept
-        values, gaps, _ = exact_numbers(kept, name)
+        with contextlib.suppress(TypeError):  # times of day go by that order
+            values, gaps, _ = exact_numbers(kept, name)
     values = values.astype(FLOAT64) if values.dtype.kind == "V" else values
     if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
         refuse_infinity(column, name, present)

@@ -56,8 +56,13 @@ def _count(space: Space, queries: Array, radii: Array) -> Array:
         return np.array([[len(radii)]] * 2)
     if len(space) > 1:
         return _tree(space).around(queries, radii)
+    if space[0].is_labels:  # the other margin shows where a radius is 0
+        sizes = space[0].sizes.take((queries[0] / APART).astype(np.intp) + 1)
+        return np.broadcast_to(sizes, (2, len(sizes)))
     bounds = _locate(space[0], queries[0], radii)
-    return np.asarray(np.maximum(bounds[2:] - bounds[1::-1], 0))
+    counts = bounds[2:]
+    counts -= bounds[1::-1]
+    return np.maximum(counts, 0, out=counts)
 
 
 def _digammas(rows: int) -> Array:
@@ -95,9 +100,10 @@ def _as_classes(own: Space, other: Space) -> Space:
 
 def _without_lone_labels(spaces: list[Space]) -> list[Space]:
     """A row whose labels no other has can have no neighbour, so Ross leaves it out."""
-    codes = tuple(c.codes() for space in spaces for c in space if c.is_labels)
-    if not codes:
+    labels = [c for space in spaces for c in space if c.is_labels]
+    if not labels or (len(labels) == 1 and 1 not in labels[0].sizes):
         return spaces
+    codes = tuple(coordinate.codes() for coordinate in labels)
     groups = renumber(*cell_keys(codes, tuple(int(own.max()) + 1 for own in codes)))[0]
     if not (lone := np.bincount(groups) == 1).any():
         return spaces
