@@ -7,6 +7,7 @@ import numpy as np
 
 import fastprml as fp
 from bench.cases import _information_numpy as plain
+from bench.cases import _information_tables as tables
 from bench.table import Case, Draw, Work, log_uniform, pick
 
 
@@ -371,6 +372,7 @@ CASES = [
         )
         for job in ("mrmr", "cmim")
     ),
+    *tables.CASES,
 ]
 
 LAYOUTS = ("C", "C", "F", "strided")
@@ -508,4 +510,5 @@ DRAWS = [
     Draw("mutual_information_scores", columns, draw_columns("scores"), 3 * 10**7),
     Draw("mutual_information_matrix", columns, draw_columns("matrix"), 3 * 10**6),
     Draw("select_features", columns, draw_columns("cmim", "mrmr", "jmi"), 10**7),
+    *tables.DRAWS,
 ]
