@@ -50,6 +50,11 @@ def surface(X, y, points, **options):
     return fp.fit_multivariate_polynomial(X, y, 2, **options)(points)
 
 
+def drift(reference, batch):
+    report = fp.DriftReference(reference).compare(batch)
+    return np.array([report[name] for name in ("psi", "js", "p_value", "missing", "unseen")])
+
+
 def combine(first, second, priors):
     return fp.combine_posteriors([first, second], priors)
 
@@ -112,6 +117,11 @@ CALLS = [
     call(fp.adjusted_mutual_information, C),
     call(fp.mutual_information_scores, Z, labels, correction=None, **weighted, **omit),
     call(fp.mutual_information_matrix, C, nan_policy="count", correction=None),
+    call(fp.mutual_information_p_values, Z, flags, **weighted, **omit),
+    call(fp.independence_test, C),
+    call(fp.knn_entropy, Z),
+    call(fp.knn_mutual_information, Z, P, given=C, rows="0 1 given"),
+    call(drift, Z, P, classes="0 1"),
     call(fp.select_features, Z, labels, 2, **pair, **omit),
     call(fp.marginal, J, 1),
     call(fp.conditional, J, 0),

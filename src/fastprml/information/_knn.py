@@ -24,7 +24,7 @@ def _as_space(value: Any, name: str) -> list[Coordinate]:
         columns = [(value, name)]
     else:
         frame = Frame(value, title=name)
-        columns = [(frame.column(j), frame.name(j)) for j in range(frame.width)]
+        columns = [(frame.column(j), f"{name}[:, {j}]") for j in range(frame.width)]
     space = [as_coordinate(column, own) for column, own in columns]
     for coordinate, (column, own) in zip(space, columns, strict=True):
         if coordinate.gaps is not None:
