@@ -14,9 +14,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastprml as fp
+from fastprml.information import _problem
 from tests.awkward import LAYOUTS
 from tests.information.common import TYPES, seeds
 from tests.information.reference import column_information
+from tests.real_data import COLUMNS
 
 plain_scores = functools.partial(fp.mutual_information_scores, correction=None)
 plain_matrix = functools.partial(fp.mutual_information_matrix, correction=None)
@@ -257,6 +259,33 @@ def test_scores_do_not_copy_the_matrix(rng, threads, dtype):
     tracemalloc.stop()
     assert scores.argmax() == 0
     assert peak < X.nbytes / 2
+
+
+@pytest.mark.parametrize("method", ["cmim", "mrmr", "jmi"])
+@pytest.mark.parametrize("kind", [np.asarray, pd.DataFrame])
+def test_selection_in_blocks_chooses_the_same(rng, monkeypatch, method, kind):
+    n, causes = 3000, rng.normal(size=(3000, 12))
+    X = np.column_stack([make(rng, n) for make in COLUMNS.values()] + [causes, causes.round()])
+    X = np.where(rng.random(X.shape) < 0.01, np.nan, X)[:, rng.permutation(X.shape[1])]
+    X, y = kind(np.column_stack([X, rng.integers(0, 400, n)])), causes @ rng.random(12) > 0
+    options = {"method": method, "nan_policy": "count", "categorical": [-1]}
+    expected = [list(fp.select_features(X, y, k, **options)) for k in (8, X.shape[1])]
+    for name, value in [("_HELD_CELLS", 0), ("_BLOCK_CELLS", 5 * n), ("_HELD_SHARE", 0.08)]:
+        monkeypatch.setattr(_problem, name, value)
+    assert [list(fp.select_features(X, y, len(own), **options)) for own in expected] == expected
+
+
+@pytest.mark.parametrize(("dtype", "copies"), [("f4", 9), ("u1", 24)])
+def test_selection_takes_under_a_tenth_of_a_large_table(rng, threads, dtype, copies):
+    threads(2)
+    X = np.tile((rng.random((500, 4000)) * 3).astype(dtype), (copies, 1))
+    y = X[:, 7] + X[:, -1] >= 3
+    tracemalloc.start()
+    chosen = fp.select_features(X, y, 2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert set(chosen) == {7, 3999}
+    assert peak < X.nbytes / 10
 
 
 def test_too_many_pairs_are_refused_at_once():

@@ -64,11 +64,18 @@ class Frame:
             matrix.sum_duplicates()
         return matrix
 
-    def numbers(self, start: int, stop: int) -> Array | None:
-        """Those columns as one array, if they are numbers with no mask."""
+    @lazy
+    def row_bytes(self) -> int:
+        """About what a row takes. A type that does not say its size counts as 8 bytes."""
+        if self.matrix is not None:
+            return int(self.width * self.matrix.itemsize)
+        return sum(getattr(getattr(own, "dtype", None), "itemsize", 8) for own in self._series)
+
+    def numbers(self) -> Array | None:
+        """All of it as one array, if it is numbers with no mask."""
         if self.matrix is None or self._gaps is not None or self.matrix.dtype.kind not in "iubf":
             return None
-        return self.matrix[:, start:stop]
+        return self.matrix
 
     def columns_read_together(self) -> int:
         """As many as have byte codes of an eighth of ``X``, if their values share cache lines."""
@@ -88,7 +95,7 @@ class Frame:
 
         def run(start: int, stop: int) -> list[T]:
             group = list(chosen[start:stop])
-            matrix = self.numbers(0, self.width)
+            matrix = self.numbers()
             held = map(self.column, group) if matrix is None else map(Column, gather(matrix, group))
             return [task(i, column) for i, column in enumerate(held, start)]
 

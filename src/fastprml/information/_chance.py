@@ -68,9 +68,12 @@ def each_gain(
     return results
 
 
-def are_significant(nats: Array, deviations: Array, rows: float) -> Array:
-    """Which of these gains chance would hardly give any of them: Laurent and Massart's bound."""
-    surprise = math.log(3 * len(nats))
+def are_significant(nats: Array, deviations: Array, rows: float, among: int = 0) -> Array:
+    """Which of these gains chance would hardly give any of them, or any ``among`` so many.
+
+    This is Laurent and Massart's bound.
+    """
+    surprise = math.log(3 * (among or len(nats)))
     return np.asarray(nats > deviations * math.sqrt(2 * surprise) + surprise / rows)
 
 

@@ -24,6 +24,7 @@ from fastprml.information._kernels import PAIRS, QUANTILES, readable_type
 
 BYTE_LEVELS = 255  # and one code for a gap
 
+_FIRST = np.zeros(1, np.intp)
 _QUANTITIES = numbers.Number, datetime.time
 
 
@@ -65,24 +66,23 @@ class Encoder:
     weights: Array | None  # of those rows
     rows: int  # that are present
 
-    def columns(self, frame: Frame, start: int, stop: int, named: set[int]) -> Variables:
-        """Columns ``start`` to ``stop``, of which those in ``named`` are labels."""
-        matrix = frame.numbers(start, stop)
+    def columns(self, frame: Frame, chosen: Array, named: set[int]) -> Variables:
+        """The ``chosen`` columns, of which those in ``named`` are labels."""
+        matrix = frame.numbers()
+        are_named = np.isin(chosen, list(named)) if named else np.zeros(len(chosen), bool)
         if matrix is None:
-            encoded, left = _empty(stop - start, self.rows), list(range(stop - start))
+            encoded, done = _empty(len(chosen), self.rows), np.zeros(len(chosen), bool)
         else:
-            encoded, done = self.subtract(matrix)
-            left = (~done).nonzero()[0].tolist()
-            if left and self.few() <= BYTE_LEVELS:
-                unnamed = [j for j in left if start + j not in named]
-                left = [j for j in left if start + j in named]
-                left = sorted(left + self._cut_together(matrix, unnamed, encoded))
+            encoded, done = self.subtract(matrix, chosen)
+            if not done.all() and self.few() <= BYTE_LEVELS:
+                places = np.flatnonzero(~(done | are_named))
+                done[places] = self._cut_together(matrix, chosen[places].tolist(), places, encoded)
+        left = np.flatnonzero(~done).tolist()
 
         def encode(first: int, last: int) -> None:
             for j in left[first:last]:
-                variable = self.column(
-                    frame.column(start + j), frame.name(start + j), start + j in named
-                )
+                own = int(chosen[j])
+                variable = self.column(frame.column(own), frame.name(own), own in named)
                 encoded.orders[j] = variable.order
                 if variable.levels > BYTE_LEVELS:
                     encoded.wide[j] = variable
@@ -93,7 +93,7 @@ class Encoder:
 
         # With few rows Python is most of the work, and threads would only take turns.
         map_blocks(encode, len(left), 1 if self.rows >= 2**14 else max(len(left), 1))
-        encoded.orders[[j - start for j in named if start <= j < stop]] = 0
+        encoded.orders[are_named] = 0
         if self.nan_policy == "count":
             encoded.levels[:] = encoded.symbols
         return encoded
@@ -108,10 +108,12 @@ class Encoder:
         """Chance goes by the number of rows in a bin, so bins that adapt ignore the weights."""
         return None if self.adaptive else self.weights
 
-    def _cut_together(self, matrix: Array, chosen: list[int], encoded: Variables) -> list[int]:
-        """Encode those columns in groups. Returns the ones that hold something to complain of."""
+    def _cut_together(
+        self, matrix: Array, chosen: list[int], places: Array, encoded: Variables
+    ) -> Array:
+        """Encode those columns in groups, at ``places``. Says which have nothing to refuse."""
         if not chosen:
-            return []
+            return np.zeros(0, bool)
         step = max(2**16 // self.rows, 1)
         found = np.empty((len(chosen), 4), np.int64)
 
@@ -120,17 +122,17 @@ class Encoder:
             for i in range(first, last, step):
                 some, values = slice(i, min(i + step, last)), gathered[i - first :][:step]
                 values = _signed(values if self.present is None else values[:, self.present])
-                encoded.codes[chosen[some]], found[some] = self._cut(
+                encoded.codes[places[some]], found[some] = self._cut(
                     values, *sort_samples(values, self.quantile_weights()), self.few()
                 )
 
         # Eight columns share the cache lines of a row-major matrix.
         map_blocks(encode, len(chosen), max(step, min(len(chosen) // 8, 8)))
         levels, symbols, infinite, binned = found.T
-        encoded.orders[chosen] = np.column_stack([levels, binned]) * self.adaptive
-        encoded.levels[chosen], encoded.symbols[chosen] = levels, symbols
+        encoded.orders[places] = np.column_stack([levels, binned]) * self.adaptive
+        encoded.levels[places], encoded.symbols[places] = levels, symbols
         faulty = infinite if self.nan_policy != "raise" else infinite | (symbols > levels)
-        return [chosen[i] for i in faulty.nonzero()[0]]
+        return np.asarray(faulty == 0)
 
     def _cut(
         self, values: Array, ordered: Array, mass_before: Array | None, few: int
@@ -145,15 +147,13 @@ class Encoder:
         QUANTILES[FLOAT64].cut(values, ordered, mass_before, few, bins, self.adaptive, codes, found)
         return codes, found
 
-    def subtract(self, matrix: Array) -> tuple[Variables, Array]:
+    def subtract(self, matrix: Array, chosen: Array = _FIRST) -> tuple[Variables, Array]:
         """Encode whole numbers by their distance from the lowest.
 
         Says which columns are thereby known to be labels, with no gap to complain of.
         """
-        rows, width = matrix.shape
-        kernels = PAIRS[FLOAT64]
-        encoded = _empty(width, rows)
-        narrow = kernels.encode(matrix, encoded.codes)
+        kernels, encoded = PAIRS[FLOAT64], _empty(len(chosen), len(matrix))
+        narrow = kernels.encode(matrix, chosen, encoded.codes)
         if self.present is not None:
             encoded = encoded._replace(codes=encoded.codes.compress(self.present, 1))
         codes, levels, symbols = encoded[:3]

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
-from fastprml._arrays import Array
 from fastprml._input.options import (
     CountingNanPolicy,
     check_cells,
     check_choice,
     nats_per_unit,
-    whole_number,
 )
 from fastprml._input.tables import label_matrix, label_positions, label_scores
 from fastprml.information._column_rule import Target
 from fastprml.information._dependence import Correction
 from fastprml.information._problem import Estimator, Problem
+from fastprml.information._selection import score_and_select
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -209,55 +206,3 @@ def select_features(
         X, bins, categorical, sample_weight, nan_policy, correction, estimator, neighbors
     )
     return label_positions(problem.frame.given, score_and_select(problem, y, target, k, method)[1])
-
-
-def score_and_select(
-    problem: Problem, y: ArrayLike, target: Target, k: int, method: str
-) -> tuple[Array, Array]:
-    """The scores of the columns, and the chosen ones. The method "scores" ranks each alone."""
-    width = problem.frame.width
-    if (k := whole_number(k, "k")) > width:
-        raise ValueError(f"k is {k}, but X has {width} columns. Ask for at most that many.")
-    labels, pairs = problem.target(y, target), problem.pairs()
-    left, varies = np.arange(width), pairs.varies
-    relevance, informative = pairs.relevance(labels)
-    # mRMR would prefer a column that tells nothing, since it repeats nothing either.
-    scores, standing = relevance, varies.astype(int) + (informative & (method == "mrmr"))
-    if method == "scores":
-        return relevance, np.lexsort((~varies, -relevance))[:k]
-    # A column's score has taken in the first `updates` of the chosen columns.
-    so_far, updates = np.full(width, np.inf if method == "cmim" else 0.0), np.zeros(width, int)
-    partners: list[Any] = []
-    chosen: list[int] = []
-
-    def update(columns: Array) -> None:
-        for step in range(updates[columns].min(), len(chosen)):
-            some, z = columns[updates[columns] == step], partners[step]
-            latest = pairs.against(some, z) if method == "mrmr" else pairs.against(some, labels, z)
-            so_far[some] = (np.minimum if method == "cmim" else np.add)(so_far[some], latest)
-            updates[some] += 1
-
-    while len(chosen) < k:
-        among = _highest(standing if chosen else varies, left)
-        if chosen and method == "cmim":  # its scores only fall, so only the leaders need updating
-            count = 16 if len(chosen) > 1 else width
-            while (updates[_highest(so_far, among)] < len(chosen)).any():
-                update(among[np.argsort(-so_far[among])[:count]])
-                count *= 2
-        elif chosen:
-            update(among)
-        if chosen:
-            scores = relevance - so_far / len(chosen) if method == "mrmr" else so_far
-        best = _highest(scores, among)
-        if problem.correction == "chance":  # under which many scores are 0
-            best = _highest(relevance, best)
-        chosen.append(int(best[0]))
-        left = left[left != chosen[-1]]
-        partners.append(pairs.partner(chosen[-1], None if method == "mrmr" else labels))
-    return relevance, np.array(chosen, np.int64)
-
-
-def _highest(scores: Array, among: Array) -> Array:
-    """Equal scores can differ by rounding, with the order of a column's levels."""
-    best = float(scores[among].max())
-    return np.asarray(among[scores[among] >= min(best * (1 - 1e-13), best * (1 + 1e-13))])

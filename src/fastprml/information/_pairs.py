@@ -43,7 +43,9 @@ class Pairs:
         weights: Array | None,
         correction: Correction,
         tested: bool = False,
+        among: int = 0,
     ) -> None:
+        self._among = among or len(variables.levels)  # the table's columns, if these are a block
         self._tested = tested  # whether results are p-values, and not nats
         self.variables, self.weights, self.correction = variables, weights, correction
         self._by_chance = correction == "chance"
@@ -90,19 +92,29 @@ class Pairs:
         varies[list(self.variables.wide)] = True
         return varies
 
+    @property
+    def bytes_in_a_row(self) -> Array:
+        """Of each column's codes and planes."""
+        symbols = self.variables.symbols
+        sizes: Array = 1 + (symbols - 1) * (symbols <= _PLANE_SYMBOLS) / 8
+        sizes[list(self.variables.wide)] += 4
+        return sizes
+
     def _variable(self, j: int) -> Variable:
         return self.variables.variable(j)
 
     def partner(self, j: int, y: Variable | None) -> Variable:
         """A column to score others against or, with ``y``, to take as known."""
         z = self._variable(j)
+        z = z._replace(codes=z.codes.copy())  # which may outlast the others' codes
         return z if y is None else self._as_condition(z, y)
 
     def relevance(self, y: Variable) -> tuple[Array, Array]:
         """I[x; y] for each column x, and whether that is known to be beyond chance."""
         deviations = np.zeros(self.width)
         nats = self.against(None, y, deviations=deviations)
-        return nats, are_significant(nats, deviations, self._effective_rows) & self._by_chance
+        significant = are_significant(nats, deviations, self._effective_rows, self._among)
+        return nats, significant & self._by_chance
 
     def against(
         self,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ from fastprml._input.options import (
 )
 from fastprml._input.tables import Frame
 from fastprml._input.weights import as_weights, check_weights
+from fastprml.information._blocks import Blocks
 from fastprml.information._column_rule import Target, categorical_columns, most_labels
 from fastprml.information._dependence import Correction, check_correction
 from fastprml.information._encoding import Encoder
@@ -29,6 +31,12 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 Estimator = Literal["bins", "knn"]
+
+_HELD_CELLS = 2**24  # of a table whose codes are all held for selection
+_BLOCK_CELLS = 2**19  # at least
+# Of a larger table's bytes: the codes of a block, and all that is held. With bit planes and the
+# copies for sorting, they come to under a tenth.
+_BLOCK_SHARE, _HELD_SHARE = 0.007, 0.033
 
 
 class Problem:
@@ -105,31 +113,40 @@ class Problem:
             raise ValueError("y is missing in every row. Pass some values.")
         return variable
 
-    def pairs(self, tested: bool = False) -> Pairs | NeighborPairs:
-        if self._by_neighbors:
-            return self._by_neighbors
-        if can_stay_sparse(self.frame, self._encoder):
-            return SparsePairs(self.frame, self._encoder, self._named, self.correction, tested)
-        return self._binned(0, self.frame.width, tested)
+    def _blocks(self, step: int, tested: bool = False) -> Blocks:
+        """Of ``step`` columns, if they are dense and binned. Others are all one block."""
+        frame = self.frame
+        whole: Pairs | NeighborPairs | None = self._by_neighbors
+        if not whole and can_stay_sparse(frame, self._encoder):
+            whole = SparsePairs(frame, self._encoder, self._named, self.correction, tested)
+        if whole:
+            return Blocks(lambda _: whole, frame.width, frame.width)
+        return Blocks(partial(self._binned, tested=tested), frame.width, step)
+
+    def small_blocks(self) -> Blocks:
+        """For selection, which comes back to the columns."""
+        frame = self.frame
+        if frame.rows * frame.width <= _HELD_CELLS:
+            return self._blocks(frame.width)
+        return self._blocks(max(int(_BLOCK_SHARE * frame.row_bytes), _BLOCK_CELLS // frame.rows, 2))
+
+    def spare_bytes_in_a_row(self) -> float:
+        return _HELD_SHARE * self.frame.row_bytes
 
     def matrix(self) -> Array:
-        return (self._by_neighbors or self._binned(0, self.frame.width)).matrix()
+        return (self._by_neighbors or self._binned(np.arange(self.frame.width))).matrix()
 
-    def _binned(self, start: int, stop: int, tested: bool = False) -> Pairs:
-        variables = self._encoder.columns(self.frame, start, stop, self._named)
-        return Pairs(variables, self._encoder.weights, self.correction, tested)
+    def _binned(self, chosen: Array, tested: bool = False) -> Pairs:
+        variables = self._encoder.columns(self.frame, chosen, self._named)
+        return Pairs(variables, self._encoder.weights, self.correction, tested, self.frame.width)
 
     def scores(self, y: Any, tested: bool = False) -> Array:
         """Of each column against a `target`: nats, or else p-values."""
-        frame = self.frame
-        if self._by_neighbors or can_stay_sparse(frame, self._encoder):
-            return self.pairs(tested).against(np.arange(frame.width), y)
-        # No column's codes are needed twice, so only some are held at a time.
+        frame, scores = self.frame, np.empty(self.frame.width)
         step = max(2**23 // frame.rows, frame.columns_read_together(), 2)
-        scores = np.empty(frame.width)
-        for start in range(0, frame.width, step):
-            stop = min(start + step, frame.width)
-            scores[start:stop] = self._binned(start, stop, tested).against(None, y)
+        for some, pairs, places in self._blocks(step, tested).of(np.arange(frame.width)):
+            scores[some] = pairs.against(places, y)
+            del pairs  # before the next are encoded
         return scores
 
 

@@ -22,8 +22,8 @@ from fastprml._input.containers import (
 from fastprml._input.labels import as_labels
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import CountingNanPolicy, check_choice, whole_number
-from fastprml.information._features import score_and_select
 from fastprml.information._problem import Problem
+from fastprml.information._selection import score_and_select
 from fastprml.sklearn._base import with_gaps_shown
 
 

@@ -106,6 +106,7 @@ cdef struct Subtraction:
     Run values  # along the first row
     Py_ssize_t row_stride, bands
     Codes codes
+    const Py_ssize_t* chosen
     const double* origins
     atomic[bint]* misfits  # of each column
 
@@ -117,7 +118,9 @@ cdef bint encode_block(const void* address, Block* block) noexcept nogil:
     cdef bint by_rows = llabs(values.stride) < llabs(job.row_stride)
     cdef Py_ssize_t band = BAND if by_rows else 1, height = 128 if by_rows else CHUNK
     cdef Py_ssize_t item, i, j, top, left, first, chunks = (job.codes.rows - 1) // CHUNK + 1
-    cdef size_t hint
+    cdef Py_ssize_t share
+    cdef size_t ahead
+    cdef Run column
     for item in range(block.start, block.stop):
         top = (item // job.bands if by_rows else item % chunks) * CHUNK
         left = (item % job.bands if by_rows else item // chunks) * band
@@ -126,27 +129,31 @@ cdef bint encode_block(const void* address, Block* block) noexcept nogil:
                 if job.misfits[j].load():
                     continue
                 # Each column fetches its share of the next tile.
-                hint = <size_t> values.start + (
-                    first + height
-                ) * job.row_stride + j * values.stride * (height if by_rows else 1)
-                for i in range(0, height * values.encoding.size, 64):
-                    prefetch(<const void*> (hint + i))
+                column = moved(values, job.chosen[j] * values.stride, job.row_stride)
+                ahead = <size_t> column.start + (first + height) * job.row_stride
+                if by_rows:
+                    share = max(height * values.encoding.size // 64, 1)
+                    ahead += job.chosen[j] % (height // share) * share * job.row_stride
+                    for i in range(share):
+                        prefetch(<const void*> (ahead + i * job.row_stride))
+                for i in range(0, 0 if by_rows else height * values.encoding.size, 64):
+                    prefetch(<const void*> (ahead + i))
                 if not encode_run(
-                    moved(values, j * values.stride, job.row_stride), first,
-                    min(height, job.codes.rows - first), job.origins[j], job.codes.start
-                    + j * job.codes.pitch + first
+                    column, first, min(height, job.codes.rows - first), job.origins[j],
+                    job.codes.start + j * job.codes.pitch + first
                 ):
                     job.misfits[j].store(True)
     return True
 
 
-def encode(cnp.ndarray values, cnp.ndarray codes):
-    """codes[j, i] = values[i, j] less an origin, or 255 for NaN.
+def encode(cnp.ndarray values, cnp.ndarray chosen, cnp.ndarray codes):
+    """codes[j, i] = values[i, chosen[j]] less an origin, or 255 for NaN.
 
     Returns, for each j, whether that is a whole number from 0 to 254 for each i.
     """
     cdef Subtraction job = Subtraction(
-        last_axis(values), cnp.PyArray_STRIDE(values, 0), 0, codes_in(codes), NULL, NULL
+        last_axis(values), cnp.PyArray_STRIDE(values, 0), 0, codes_in(codes),
+        <Py_ssize_t*> cnp.PyArray_DATA(chosen), NULL, NULL
     )
     cdef vector[double] origins = vector[double](job.codes.columns)
     cdef cnp.ndarray misfits = cnp.PyArray_ZEROS(
@@ -155,7 +162,8 @@ def encode(cnp.ndarray values, cnp.ndarray codes):
     cdef Py_ssize_t j, band = BAND if abs(job.values.stride) < abs(job.row_stride) else 1
     for j in range(job.codes.columns):
         origins[j] = origin_of(
-            moved(job.values, j * job.values.stride, job.row_stride), min(job.codes.rows, 256)
+            moved(job.values, job.chosen[j] * job.values.stride, job.row_stride),
+            min(job.codes.rows, 256)
         )
     job.bands, job.origins = (job.codes.columns - 1) // band + 1, origins.data()
     job.misfits = <atomic[bint]*> cnp.PyArray_DATA(misfits)
