@@ -418,6 +418,8 @@ cdef Choice best_gain(
         source = table
         for step in range(5 if kept_side < 0 else 4):
             source = table if sizes[step] == TAILS else source
+            if max(held[0] * (kept_side != 0), held[1] * (kept_side != 1)) <= sizes[step]:
+                continue  # only empty levels would be merged
             if not regroup(source, sizes[step], kept_side, &merged, work):
                 continue
             for i in range(tracked):
