@@ -12,6 +12,7 @@ import fastprml as fp
 from tests.awkward import LAYOUTS
 from tests.information import reference
 from tests.information.common import TYPES, seeds
+from tests.real_data import COLUMNS
 
 sizes = st.sampled_from([1, 3, 7, 8, 9, 255, 256, 257, 1000, 20_000])
 
@@ -306,3 +307,15 @@ def test_a_gap_among_many_narrow_samples_is_named():
     with pytest.raises(ValueError, match=r"samples\[300000\]"):
         fp.histogram(samples)
     assert fp.histogram(samples, bins=1, nan_policy="count").counts.tolist() == [300_000, 1]
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i8", "u1"])
+def test_quantile_counts_are_those_of_reusing_the_bins(rng, kind, dtype):
+    x = COLUMNS[kind](rng, 999)
+    x = np.minimum(abs(x), {"f2": 6e4, "u1": 255}.get(dtype, np.inf)).astype(dtype)
+    x[::7] = np.nan if x.dtype.kind == "f" else x[::7]
+    for nan_policy in ("count", "omit"):
+        first = fp.histogram(x, strategy="quantile", nan_policy=nan_policy)
+        again = fp.histogram(x, bins=first, nan_policy=nan_policy)
+        np.testing.assert_equal((first.counts, *first._strays), (again.counts, *again._strays))

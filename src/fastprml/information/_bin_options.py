@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from fastprml._input.refusal import refuse
 from fastprml._input.times import times_of
 from fastprml._input.weights import check_weights
 from fastprml.information._bin_times import as_ticks, tick_type
-from fastprml.information._binning import float_below, given_edges, quantile_edges, uniform_edges
+from fastprml.information._binning import float_below, given_edges, quantile_bins, uniform_edges
 from fastprml.information._counting import extremes
 from fastprml.information._kernels import readable
 
@@ -106,6 +106,12 @@ def default_outside(bins: Bins, limits: Range | None) -> Outside:
     return "clip" if limits is None and not isinstance(bins, np.ndarray) else "raise"
 
 
+class Chosen(NamedTuple):
+    edges: Array
+    seen: Range | None = None  # the range of the samples, if the edges came from those
+    counts: Array | None = None  # of all the samples but NaN, if sorting them has shown that
+
+
 def choose_edges(
     samples: list[Array],
     names: list[str],
@@ -116,16 +122,19 @@ def choose_edges(
     strategy: str,
     outside: Outside | None,
     nan_policy: CountingNanPolicy,
-) -> tuple[tuple[Array, ...], tuple[Range | None, ...]]:
-    """The edges of each dimension, and the range of the samples where they came from those."""
+) -> list[Chosen]:
+    """For each dimension."""
     _check_size(bins)
     if nan_policy == "count" and len(bins) > 1:  # a gap in one dimension is nothing to the others
         each = [
-            choose_edges([x], [name], weights, None, [choice], [limits], strategy, outside, "omit")
+            own
             for x, name, choice, limits in zip(samples, names, bins, ranges, strict=True)
+            for own in choose_edges(
+                [x], [name], weights, None, [choice], [limits], strategy, outside, "omit"
+            )
         ]
-        _check_size([np.append(edges, 0) for (edges,), _ in each])
-        return tuple(edges for (edges,), _ in each), tuple(seen for _, (seen,) in each)
+        _check_size([np.append(edges, 0) for edges, *_ in each])
+        return each
     omit = nan_policy == "omit"
     present = None
     if strategy == "quantile" or str in map(type, bins):
@@ -140,10 +149,9 @@ def choose_edges(
         _choose_edges(column, weights, present, choice, limits, strategy, outside, name)
         for column, choice, limits, name in zip(samples, bins, ranges, names, strict=True)
     ]
-    edges, seen = zip(*chosen, strict=True)
     if str in map(type, bins):
-        _check_size(edges)
-    return edges, seen
+        _check_size([own.edges for own in chosen])
+    return chosen
 
 
 def _present(
@@ -187,11 +195,11 @@ def _choose_edges(
     strategy: str,
     outside: Outside | None,
     name: str,
-) -> tuple[Array, Range | None]:
+) -> Chosen:
     if isinstance(bins, np.ndarray):
-        return bins, None
+        return Chosen(bins)
     if limits and strategy == "uniform" and not isinstance(bins, str):
-        return uniform_edges(*limits, bins, "range"), None
+        return Chosen(uniform_edges(*limits, bins, "range"))
     kept = present
     low, high = limits or extremes(samples, kept)
     if limits or math.inf in (-low, high):
@@ -206,9 +214,11 @@ def _choose_edges(
     if isinstance(bins, str):
         bins = _bins_by_rule(bins, _chosen(samples, kept), weights, low, high, name)
     if strategy == "uniform":
-        return uniform_edges(low, high, bins, name), None if limits else _seen(low, high, samples)
+        edges = uniform_edges(low, high, bins, name)
+        return Chosen(edges, None if limits else _seen(low, high, samples))
     lowest, highest = extremes(samples, kept) if limits else (low, high)
     seen = _seen(lowest, highest, samples) if lowest <= highest else None
+    are_all = kept is None and weights is None
     if outside == "clip" and kept is not present and seen:
         # Clipped samples add to the mass of the end bins, as the outermost others do.
         samples = readable(samples)
@@ -216,7 +226,8 @@ def _choose_edges(
     if weights is not None:
         check_weights(weights)
         weights = _chosen(weights, kept)
-    return quantile_edges(_chosen(samples, kept), weights, bins, low, high, name), seen
+    edges, counts = quantile_bins(_chosen(samples, kept), weights, bins, low, high, name)
+    return Chosen(edges, seen, counts if are_all else None)
 
 
 def _seen(low: float, high: float, samples: Array) -> Range:

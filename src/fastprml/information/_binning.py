@@ -107,9 +107,18 @@ def quantile_edges(
     samples: Array, weights: Array | None, bins: int, low: float, high: float, name: str
 ) -> Array:
     """The edges of at most ``bins`` bins of equal mass, for samples from ``low`` to ``high``."""
+    return quantile_bins(samples, weights, bins, low, high, name)[0]
+
+
+def quantile_bins(
+    samples: Array, weights: Array | None, bins: int, low: float, high: float, name: str
+) -> tuple[Array, Array]:
+    """`quantile_edges`, and the number of samples in each bin."""
+    if samples.dtype.kind in "iu" and max(-low, high) < 2**31:  # which sort twice as fast
+        samples = samples.astype(np.int32) if samples.itemsize == 8 else samples
     ordered, mass_before = sort_samples(samples, weights)
     if not len(ordered := before_nan(ordered)):
-        return uniform_edges(low, high, 1, name)
+        return uniform_edges(low, high, 1, name), np.zeros(1, np.int64)
     starts = QUANTILES[FLOAT64].bin_starts(ordered, mass_before, bins)[1:]
     below, above = ordered[starts - 1].astype(FLOAT64), ordered[starts].astype(FLOAT64)
     if ordered.dtype.kind != "f" and max(-low, high) > 2**53:
@@ -126,4 +135,4 @@ def quantile_edges(
     edges[:: len(edges) - 1] = uniform_edges(low, high, 1, name)
     if edges[-1] == edges[-2]:
         edges[-1] = math.nextafter(edges[-1], math.inf)
-    return edges
+    return edges, np.diff(starts, prepend=0, append=len(ordered))

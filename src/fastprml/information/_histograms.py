@@ -284,17 +284,25 @@ def count_samples(
     masks = [column.gaps for column in columns if column.gaps is not None]
     gaps = reduce(np.logical_or, masks) if masks else None
 
+    known: Array | None = None
     if isinstance(bins, Histogram):
         edges, defaults, seen = bins.edges, bins.outside, bins._ranges or (None,) * len(arrays)
     else:
-        grids, seen = choose_edges(
+        chosen = choose_edges(
             arrays, names, weights, gaps, wanted, ranges, strategy, outside, nan_policy
         )
+        grids, seen, (known, *_) = zip(*chosen, strict=True)
         edges, defaults = (
             tuple(map(as_edges, grids, types)),
             tuple(map(default_outside, wanted, ranges)),
         )
     policies = defaults if outside is None else (outside,) * len(arrays)
+    if known is not None and len(arrays) == 1:
+        missing = arrays[0].size - known.sum()
+        if not (missing and nan_policy == "raise"):
+            counts = np.append(known, missing) if counts_gaps else known
+            inside = Strays(counts, np.zeros(2, np.int64), np.array([0, 0, counts.sum()]))
+            return Histogram(counts, edges, policies, seen, titles, inside)
     axes = [
         Dimension(x, as_grid(own), _FATES[policy], None, counts_gaps)
         for x, own, policy in zip(arrays, edges, policies, strict=True)
