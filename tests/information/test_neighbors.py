@@ -206,3 +206,12 @@ def test_matrix_and_selection(rng):
 def test_bad_input_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("far", [1e4, 1e6, -1e20])
+@pytest.mark.parametrize("rows", [1, 20])
+def test_far_values_do_not_hide_dependence(rng, far, rows):
+    x, y = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 2000).T
+    x[:rows] = far
+    assert fp.knn_mutual_information(x, y) == pytest.approx(-np.log(1 - 0.7**2) / 2, abs=0.05)
+    assert fp.knn_mutual_information(x, rng.permutation(y)) < 0.03

@@ -19,6 +19,7 @@ from fastprml.information._encoding import are_whole, as_quantities, on_rows, re
 _FAR = 2.0**18  # gaps and atoms, from other numbers: no row is that many deviations from another
 APART = 2.0**40  # labels, across which no neighbour is sought
 _ATOM_RATIO = 8
+_SQUEEZED = 8  # divided by the rows: a range, in deviations, that is about one neighbour wide
 
 
 @dataclass(frozen=True)
@@ -56,15 +57,32 @@ class Coordinate:
         return _from_labels(Column(self.values, self.gaps), "")
 
     @property
-    def with_atoms_apart(self) -> "Coordinate":
-        """With each value that is far commoner than those beside it moved away from the rest.
+    def spread_out(self) -> "Coordinate":
+        """With its atoms apart, and by rank if it is squeezed. Neither changes its information."""
+        return self._atoms_apart or self._by_rank or self
 
-        That changes no information, and keeps a heap of zeros out of its neighbours' boxes.
-        """
-        return self._atoms_apart or self
+    @lazy
+    def _by_rank(self) -> "Coordinate | None":
+        """Where far values set the scale, so that a quarter of the others fit in one box."""
+        if self.is_labels:
+            return None
+        levels = self.ordered
+        if self.distinct < len(levels):
+            levels = levels[np.diff(levels, prepend=-np.inf) > 0]
+        known = levels[self.gaps is not None :]
+        quarter = len(known) // 4
+        if quarter < 4:
+            return None
+        if (known[quarter:] - known[:-quarter]).min() > min(_SQUEEZED / len(self.values), 0.01):
+            return None
+        return _from_numbers(levels.searchsorted(self.values), self.gaps)
 
     @lazy
     def _atoms_apart(self) -> "Coordinate | None":
+        """With each value that is far commoner than those beside it moved away from the rest.
+
+        That keeps a heap of zeros out of its neighbours' boxes.
+        """
         rows = len(self.values)
         least = max(math.isqrt(rows), _ATOM_RATIO)
         if self.is_labels or self.distinct > rows + 1 - least:
@@ -78,6 +96,7 @@ class Coordinate:
         places = atoms.searchsorted(self.values)
         is_atom = atoms.take(places, mode="clip") == self.values
         rest = _from_numbers(self.values, is_atom if self.gaps is None else is_atom | self.gaps)
+        rest = rest._by_rank or rest
         return Coordinate(np.where(is_atom, (places + 1) * _FAR, rest.values), self.gaps, False)
 
     def at(self, rows: Array) -> "Coordinate":

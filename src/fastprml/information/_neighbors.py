@@ -128,7 +128,7 @@ def information(x: Space, y: Space, z: Space, k: int) -> float:
     x, y, z = _without_lone_labels([_as_classes(x, y), _as_classes(y, x), z])
     rows = len(x[0].values)
     x, y, z = (
-        [c.with_atoms_apart for c in space if rows and c.distinct > 1] for space in (x, y, z)
+        [c.spread_out for c in space if rows and c.distinct > 1] for space in (x, y, z)
     )
     if not (x and y):
         return 0.0
