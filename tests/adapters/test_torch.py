@@ -187,6 +187,8 @@ def test_the_core_refuses_to_drop_a_gradient():
         fp.softmax(student, out=student)
     with pytest.raises(ValueError, match="p_logits requires a gradient"):
         ours.softmax_kl_divergence(student, student)
+    with pytest.raises(ValueError, match="temperature requires a gradient"):
+        ours.softmax_kl_divergence(student.detach(), student, temperature=student.exp().sum())
 
 
 def test_modules_are_pytorchs():

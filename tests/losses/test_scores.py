@@ -97,6 +97,10 @@ def test_the_gradient_of_a_divergence(rng, shape, dtype, order):
         np.testing.assert_allclose(
             got.grad, factor * (q - p), 0, tolerance(dtype) * factor * p.max()
         )
+    own = teacher.astype(student.dtype)
+    np.testing.assert_equal(
+        fp.softmax_kl_divergence_and_grad(own, student, **options, out=own), got
+    )
     in_place = fp.softmax_kl_divergence_and_grad(teacher, student, **options, out=student)
     np.testing.assert_equal(in_place, got)
     assert in_place.grad is student

@@ -78,7 +78,7 @@ def softmax_kl_divergence_and_grad(
     reduction : {"mean", "sum", "none"}
         Over the rows. For ``"none"``, each row of the gradient is that of the row's own loss.
     out : array, optional
-        Receives the gradient. It may be ``q_logits`` itself.
+        Receives the gradient. It may be either of the logits.
 
     Returns
     -------
@@ -93,7 +93,8 @@ def softmax_kl_divergence_and_grad(
     check_choice(reduction, "reduction", REDUCTIONS)
     q, p, axis = _aligned(q_logits, "q_logits", p_logits, "p_logits", axis)
     dtype = float_type(q)
-    grad = empty_like(q, dtype) if out is None else check_out(out, q.shape, dtype, q, p)
+    inputs = (p, q) if out is p_logits else (q, p)
+    grad = empty_like(q, dtype) if out is None else check_out(out, q.shape, dtype, *inputs)
     scale = q.shape[axis] / q.size if reduction == "mean" and q.size else 1.0
     losses = _divergences(p, q, axis, temperature, base, grad, scale)
     loss = losses if reduction == "none" else np.asarray(losses.sum(dtype=FLOAT64) * scale)

@@ -89,9 +89,10 @@ def linear_cross_entropy(
     reduction = _reduction(None, None, reduction)
     ignored = -100 if ignore_index is None else ignore_index
     if linear_weight.ndim > 2:
-        bias = None if linear_bias is None else linear_bias.flatten()
+        classes = linear_weight.shape[:-1]
+        bias = None if linear_bias is None else linear_bias.expand(classes).flatten()
         flat = torch.nn.functional.linear(input, linear_weight.flatten(0, -2), bias)
-        logits = flat.view(len(input), *linear_weight.shape[:-1])
+        logits = flat.view(len(input), *classes)
         return cross_entropy(
             logits, target, weight, None, ignored, None, reduction, label_smoothing
         )
@@ -129,6 +130,8 @@ def softmax_kl_divergence(
     tensor([[-0.5000,  0.5000]])
     """
     _check_tensors({"q_logits": q_logits}, p_logits=p_logits)
+    if isinstance(temperature, Tensor):  # which the operator would read as a number
+        _check_tensors({"q_logits": q_logits}, temperature=temperature)
     reduction = _reduction(None, None, reduction)
     dtype = _loss_type(torch.promote_types(p_logits.dtype, q_logits.dtype))
     loss: Tensor = operators.softmax_kl_divergence(
