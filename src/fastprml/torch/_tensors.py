@@ -10,10 +10,11 @@ from torch import Tensor
 from fastprml._arrays import FLOAT32, Array, DType
 from fastprml._input.numbers import as_numbers
 from fastprml._run import memory
-from fastprml.losses._layer import Layer, Wanted
+from fastprml.losses._layer import Layer, Wanted, even_slices
 
 _BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 _CHUNK_BYTES = 39 * 10**6  # longer chunks are hardly faster
+_TILE_SIZE = 3 * 2**19  # entries of the weight; its gradient takes 1.6 times as long in one piece
 _LEAST_CLASSES = 64  # the kernel writes bfloat16 only along rows, and shorter ones go across
 _MOST_ROUNDINGS = 8  # of the weight's gradient, one for each chunk; past that it sums in float32
 
@@ -90,9 +91,9 @@ class BFloat16Layer(Layer):
         if fresh := self.grad_weight is None:
             self.grad_weight = memory.empty_like(self.weight, self._sum_type)
         total = as_tensor(self.grad_weight)
-        if self._sum_type == _BFLOAT16:
-            total.addmm_(grad.T, rows, beta=0 if fresh else 1)
-            return
-        for tile in self._tiles(0, len(total)):
-            part = torch.mm(grad[:, tile].T, rows, out=rows.new_empty(0))
-            (total[tile].copy_ if fresh else total[tile].add_)(part)
+        for tile in even_slices(0, len(total), max(32, _TILE_SIZE // max(1, total.shape[1]))):
+            if self._sum_type == _BFLOAT16:
+                total[tile].addmm_(grad[:, tile].T, rows, beta=0 if fresh else 1)
+            else:
+                part = torch.mm(grad[:, tile].T, rows, out=rows.new_empty(0))
+                (total[tile].copy_ if fresh else total[tile].add_)(part)
