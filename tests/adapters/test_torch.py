@@ -137,6 +137,13 @@ def test_what_is_unsupported_raises():
         torch.autograd.functional.hessian(lambda z: ours.cross_entropy(z, target), logits)
 
 
+def test_a_gradient_that_vmap_hides_is_refused():
+    z, target = torch.zeros(3, 2, 2, requires_grad=True), torch.tensor([0, 1])
+    for loss in (ours.cross_entropy, lambda z, y: ours.linear_cross_entropy(z, torch.eye(2), y)):
+        with pytest.raises(RuntimeError, match="under vmap"):
+            torch.vmap(loss, (0, None))(z, target).sum().backward()
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_tangent_is_refused_and_not_dropped():
     with torch.autograd.forward_ad.dual_level():
@@ -157,8 +164,9 @@ def test_odd_targets_that_pytorch_takes(reduction):
     certain = torch.zeros(1, 200).index_fill(1, torch.tensor(156), 1000)
     target = torch.tensor([156], dtype=torch.uint8)  # which -100 wraps to
     assert_same_as_pytorch("cross_entropy", certain, target, reduction=reduction)
-    one_row = torch.randn(3), torch.tensor([1])
-    torch.testing.assert_close(*(m.cross_entropy(*one_row, reduction=reduction) for m in (ours, F)))
+    row, target = torch.randn(3), torch.tensor([1])
+    got = ours.cross_entropy(row, target, reduction=reduction)
+    torch.testing.assert_close(got, F.cross_entropy(row, target[0], reduction=reduction))
 
 
 def test_a_lone_float64_logit_keeps_its_digits():
@@ -231,8 +239,15 @@ def test_distillation_is_pytorchs(shape, reduction):
     )
 
 
+def two_steps(x, w, target, linear_bias, **options):
+    logits = F.linear(x, w.flatten(0, -2), linear_bias.flatten())
+    return F.cross_entropy(logits.view(*x.shape[:-1], *w.shape[:-1]), target, **options)
+
+
 def linear(module, target, **options):
-    return lambda x, w, b: module.linear_cross_entropy(x, w, target, linear_bias=b, **options)
+    older = module is F and not hasattr(F, "linear_cross_entropy")
+    function = two_steps if older else module.linear_cross_entropy
+    return lambda x, w, b: function(x, w, target, linear_bias=b, **options)
 
 
 @pytest.mark.parametrize("reduction", REDUCTIONS)

@@ -20,6 +20,9 @@ from fastprml.losses._layer import Wanted
 from fastprml.losses._linear import linear_loss
 from fastprml.torch._tensors import empty_like, laid_out, layer_for
 
+# Whether this backward pass has `retain_graph`. Where PyTorch does not tell, assume that it has.
+_keeps_graph = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)
+
 
 @custom_op("fastprml::cross_entropy", mutates_args=(), device_types="cpu")
 def cross_entropy(
@@ -178,7 +181,12 @@ def _save(ctx: Any, output: tuple[Tensor, ...], *saved: Tensor | None) -> None:
     ctx.save_for_backward(*saved)
 
 
-def _refuse_second_order() -> None:
+def _check_backward(ctx: Any) -> None:
+    if ctx.unprepared:
+        raise RuntimeError(
+            "This loss was made without its gradient, because its input seemed to need none, as "
+            "under vmap or in a trace of such an input. Use torch.nn.functional."
+        )
     if torch.is_grad_enabled():
         raise RuntimeError(
             "create_graph is True, but fastprml's losses cannot be differentiated twice. "
@@ -188,9 +196,7 @@ def _refuse_second_order() -> None:
 
 def _times(grad: Tensor, upstream: Tensor) -> Tensor:
     """Autograd may keep and change what it is handed, so only the last backward spares a copy."""
-    if torch.compiler.is_compiling() or type(grad) is not Tensor:
-        return grad * upstream
-    if torch._C._autograd._get_current_graph_task_keep_graph():
+    if torch.compiler.is_compiling() or type(grad) is not Tensor or _keeps_graph():
         return grad * upstream
     return grad if not upstream.ndim and upstream.item() == 1 else grad.mul_(upstream)
 
@@ -209,10 +215,11 @@ def _register(operator: Any, class_axis: Callable[[Tensor], int] | None) -> None
         return loss, logits.new_empty(0)
 
     def setup(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+        ctx.unprepared = not inputs[-1]
         _save(ctx, output, output[1])
 
     def backward(ctx: Any, upstream: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
-        _refuse_second_order()
+        _check_backward(ctx)
         (grad,), others = ctx.saved_tensors, [None] * (len(ctx.needs_input_grad) - 1)
         if upstream is not None and upstream.ndim and class_axis:
             upstream = upstream.unsqueeze(class_axis(grad))
@@ -240,11 +247,13 @@ def _fake_linear(input: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
 def _setup_linear(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     # Each row's share of the weight's gradient is known only in backward, if rows are kept apart.
     ctx.by_row, ctx.options = inputs[-5] == "none", inputs[5:7]
+    pairs = zip(ctx.needs_input_grad[:3], inputs[-3:], strict=True)
+    ctx.unprepared = not ctx.by_row and any(needed and not made for needed, made in pairs)
     _save(ctx, output, *(inputs[:5] if ctx.by_row else output[1:]))
 
 
 def _backward_linear(ctx: Any, upstream: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
-    _refuse_second_order()
+    _check_backward(ctx)
     wanted, others = ctx.needs_input_grad[:3], [None] * 10
     if upstream is None:
         return None, None, None, *others
