@@ -68,10 +68,14 @@ def test_a_warm_start_goes_on_from_the_last_fit(kind, n_classes):
     np.testing.assert_array_equal(model.fit(X[:, :5], y).coef_, cold.coef_)
 
 
-def test_float32_rows_reach_the_same_model():
-    X, y = load_wine(return_X_y=True)
-    single, double = (SoftmaxRegression().fit(X.astype(dtype), y) for dtype in ("f4", "f8"))
-    np.testing.assert_allclose(single.predict_proba(X), double.predict_proba(X), atol=2e-3)
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_table_that_is_solved_in_float32_reaches_the_optimum(rng, kind, dtype):
+    X = rng.poisson(rng.lognormal(size=40), (10_000, 40)).astype(dtype)
+    y = (X[:, :3] - X[:, :3].mean(0) + rng.gumbel(size=(len(X), 3))).argmax(1)
+    got = SoftmaxRegression().fit(kind(X), y)
+    wanted = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X.astype(float), y)
+    np.testing.assert_allclose(got.predict_proba(X), wanted.predict_proba(X), atol=1e-3)
 
 
 @pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])

@@ -273,12 +273,13 @@ def test_linear_cross_entropy_is_pytorchs(rows, classes, soft, reduction):
 
 @pytest.mark.usefixtures("isa")
 @pytest.mark.parametrize("reduction", ["mean", "none"])
-@pytest.mark.parametrize("buffer", [10**7, 50_000, 2000], ids=["whole", "few chunks", "many"])
+@pytest.mark.parametrize("buffer", [10**7, 50_000, 8000], ids=["whole", "few chunks", "many"])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 def test_a_half_precision_layer_is_about_as_accurate_as_pytorchs(
     dtype, buffer, reduction, monkeypatch
 ):
     monkeypatch.setattr("fastprml.torch._tensors._CHUNK_BYTES", buffer)
+    monkeypatch.setattr("fastprml.torch._tensors._TILE_SIZE", 800)
     layer = [t.to(dtype) for t in (torch.randn(400, 16), torch.randn(99, 16) / 4, torch.randn(99))]
     target = torch.randint(99, (400,)).index_fill(0, torch.arange(0, 400, 5), -100)
     own, theirs = (linear(module, target, reduction=reduction) for module in (ours, F))

@@ -127,9 +127,7 @@ def information(x: Space, y: Space, z: Space, k: int) -> float:
         return _of_labels([x, y, z])
     x, y, z = _without_lone_labels([_as_classes(x, y), _as_classes(y, x), z])
     rows = len(x[0].values)
-    x, y, z = (
-        [c.spread_out for c in space if rows and c.distinct > 1] for space in (x, y, z)
-    )
+    x, y, z = ([c.spread_out for c in space if rows and c.distinct > 1] for space in (x, y, z))
     if not (x and y):
         return 0.0
     tree = _tree(x + z + y)  # in which order each margin's coordinates are together

@@ -279,8 +279,9 @@ class LinearLoss:
         size = self.dtype.itemsize
         fitting = min(_MOST_GROUPS, _GROUP_BYTES // max(1, n_classes * n_features * size))
         if self.sparse:  # each group fills a whole gradient, so it should have more work than that
-            worthwhile = self.features.nnz // max(2 * n_features, 2**18 // n_classes, 1)
-            return max(1, min(worthwhile, max(2, fitting))), 0
+            worthwhile = self.features.nnz // max(5 * n_features, 2**18 // n_classes, 1)
+            groups = min(worthwhile, max(2, fitting))
+            return groups + groups % 2 if groups > 1 else 1, 0  # an odd one would leave cores idle
         if fitting < 4 or self.count < n_classes:
             return 1, 0
         cached = max(128, 2 * n_classes, _CACHED_BYTES // ((n_classes + n_features) * size))
