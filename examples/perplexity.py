@@ -1,15 +1,10 @@
-"""Scores a text with distilgpt2: perplexity, and each token's loss and entropy.
+"""Scores a text with distilgpt2: perplexity, and the tokens that surprised it most.
 
-Needs ``pip install torch transformers``, and downloads the model (350 MB) once. With
-``--measure``, it prints the time and peak memory of the loss beside PyTorch's.
+Needs ``pip install torch transformers``, and downloads the model (350 MB) once.
 """
 
 import argparse
 import math
-import multiprocessing
-import statistics
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -53,68 +48,30 @@ def predict(text):
     return tokenizer, labels, output
 
 
-def with_fastprml(logits, labels, reduction="mean"):
-    # Position i predicts token i + 1. The slice is read where it lies.
-    return fp.softmax_cross_entropy(
-        logits[:, :-1], labels[:, 1:], ignore_index=PADDING, reduction=reduction
-    )
-
-
-def with_pytorch(logits, labels):
-    # Shifting the labels, not the logits, spares PyTorch a copy.
-    shifted = torch.nn.functional.pad(labels[:, 1:], (0, 1), value=PADDING)
-    return torch.nn.functional.cross_entropy(logits.flatten(0, 1), shifted.flatten()).item()
-
-
-def resident_bytes(field):
-    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    return 1024 * int(status[field].split()[0])
-
-
-def cost(loss, logits, labels):
-    """Median seconds, and the most memory beyond the input. It needs Linux and a fresh process."""
-    logits, labels = torch.from_numpy(logits), torch.from_numpy(labels)
-    loss(logits[:1, :2], labels[:1, :2])  # loads the code
-    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    before = resident_bytes("VmRSS")
-    times = []
-    for _ in range(9):
-        start = time.perf_counter()
-        loss(logits, labels)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times), max(0, resident_bytes("VmHWM") - before)
-
-
-def measure(logits, labels):
-    print(f"\nLogits of shape {tuple(logits.shape)}, {logits.nbytes / 1e6:.0f} MB")
-    for name, loss in [("fastprml", with_fastprml), ("PyTorch", with_pytorch)]:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            seconds, extra = process.submit(cost, loss, logits.numpy(), labels.numpy()).result()
-        print(f"{name:>8}: {seconds * 1e3:6.1f} ms, {extra / 1e6:6.1f} MB of extra memory at peak")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", nargs="?", type=Path, help="a text, of which the start is scored")
-    parser.add_argument("--measure", action="store_true", help="compare with PyTorch (Linux only)")
     options = parser.parse_args()
     text = options.file.read_text("utf-8") if options.file else TEXT.replace("\n", " ")
     tokenizer, labels, output = predict(text)
 
-    loss = with_fastprml(output.logits, labels)
+    # Position i predicts token i + 1. The slice is read where it lies.
+    targets = labels[:, 1:].numpy()
+    scores = fp.score_predictions(output.logits[:, :-1], targets, top_k=1, ignore_index=PADDING)
+    losses = -scores.log_probability
+    loss = losses[targets != PADDING].mean(dtype=float)
     print(f"Loss {loss:.6f} (the model's own: {output.loss:.6f}), perplexity {math.exp(loss):.2f}")
     if not math.isclose(loss, output.loss, rel_tol=1e-5):
         raise SystemExit("The two losses differ by more than 1e-5.")
 
-    losses = with_fastprml(output.logits, labels, "none")
-    entropies = fp.softmax_entropy(output.logits[:, :-1])
     print("\nThe tokens that cost most beyond what the model expected, in nats:")
-    for flat in np.argsort(entropies - losses, axis=None)[:5]:
+    for flat in np.argsort(scores.entropy - losses, axis=None)[:5]:
         at = np.unravel_index(flat, losses.shape)
-        token = tokenizer.decode(labels[:, 1:][at])
-        print(f"{token!r:>16}  loss {losses[at]:5.2f}  entropy {entropies[at]:5.2f}")
-    if options.measure:
-        measure(output.logits, labels)
+        token, guess = tokenizer.decode(targets[at]), tokenizer.decode(scores.top_indices[at])
+        print(
+            f"{token!r:>16}  loss {losses[at]:5.2f}  entropy {scores.entropy[at]:5.2f}  "
+            f"rank {scores.rank[at]:5}  best guess {guess!r}"
+        )
 
 
 if __name__ == "__main__":
