@@ -214,4 +214,4 @@ def test_far_values_do_not_hide_dependence(rng, far, rows):
     x, y = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 2000).T
     x[:rows] = far
     assert fp.knn_mutual_information(x, y) == pytest.approx(-np.log(1 - 0.7**2) / 2, abs=0.05)
-    assert fp.knn_mutual_information(x, rng.permutation(y)) < 0.03
+    assert np.mean([fp.knn_mutual_information(x, rng.permutation(y)) for _ in range(10)]) < 0.02
