@@ -1,5 +1,6 @@
 """Fits along a dimension of a `DataArray`, with its coordinates. Dask-backed arrays stay lazy."""
 
+import math
 from collections.abc import Hashable
 from typing import Any
 
@@ -16,6 +17,8 @@ __all__ = ["fit_polynomial"]
 
 _BY_TERM = ("coefficients", "standard_errors", "p_values")
 _BY_SERIES = ("n_observations", "residual_sd", "r_squared")
+_CHUNKS_IN_A_SLAB = 4
+_MOST_SLABS = 32  # of a chunk: each may have to compute the whole of it again
 
 
 def fit_polynomial(
@@ -113,4 +116,20 @@ def _in_whole_series(array: xr.DataArray, along: Hashable) -> xr.DataArray:
     """One chunk along the samples, and as many more along the rest as keep chunks to their size."""
     if array.chunks is None or len(array.chunksizes[along]) == 1:
         return array
-    return array.chunk({dim: -1 if dim == along else "auto" for dim in array.dims})
+    import dask
+
+    chunks: dict[Hashable, Any] = {dim: -1 if dim == along else "auto" for dim in array.dims}
+    # To regroup chunks, Dask holds all that share a series. Past a bound, it is given slabs.
+    # Optimised apart, each has its own tasks to read it, and so is fitted and freed on its own.
+    sizes = {dim: max(own) for dim, own in array.chunksizes.items() if dim != along}
+    held = math.prod(sizes.values()) * array.sizes[along] * array.dtype.itemsize
+    bound = _CHUNKS_IN_A_SLAB * dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
+    if held <= bound or not sizes:
+        return array.chunk(chunks)
+    widest = max(sizes, key=sizes.__getitem__)
+    step = max(sizes[widest] * bound // held, math.ceil(sizes[widest] / _MOST_SLABS))
+    slabs = (
+        array.variable[{widest: slice(i, i + step)}] for i in range(0, array.sizes[widest], step)
+    )
+    apart = [slab.copy(data=dask.optimize(slab.data)[0]).chunk(chunks) for slab in slabs]
+    return array.copy(data=xr.Variable.concat(apart, widest).data)

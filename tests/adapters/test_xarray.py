@@ -1,6 +1,7 @@
 """Fits along a dimension of a DataArray."""
 
 import doctest
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -45,3 +46,19 @@ def test_one_series_and_bad_input(cube):
     with pytest.raises(ValueError, match="missing"):
         adapter.fit_polynomial(cube, "time", 1)
     assert not doctest.testmod(adapter).failed
+
+
+def test_a_cube_chunked_along_time_is_never_held_whole():
+    dask = pytest.importorskip("dask")
+    noise = pytest.importorskip("dask.array").random.default_rng(0)
+    cube = xr.DataArray(noise.random((400, 50, 200), chunks=(50, -1, -1)), dims=["t", "y", "x"])
+    cube = cube.isel(y=slice(1, None))
+    expected = adapter.fit_polynomial(cube.compute(), "t", 1)
+    with dask.config.set({"array.chunk-size": "1MiB", "scheduler": "synchronous"}):
+        lazy = adapter.fit_polynomial(cube, "t", 1)
+        tracemalloc.start()
+        result = lazy.compute()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    xr.testing.assert_allclose(result, expected, rtol=1e-9)
+    assert peak < 0.6 * cube.nbytes
