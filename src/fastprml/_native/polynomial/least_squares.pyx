@@ -256,7 +256,7 @@ cdef class Solver(Results):
         cdef Py_ssize_t number, size = self.tiles_in_panel * totals_size(
             self.problem.model.terms, not self.problem.shared
         )
-        cdef Py_ssize_t in_round = min(max(2**17 // size, 4 * rows.seats), rows.count)
+        cdef Py_ssize_t in_round = min(max(2**16 // size, 4 * rows.seats), rows.count)
         cdef Outcome outcome = Outcome(0, 0)
         self.parts = self.memory.reserve(in_round * size + self.panel_vectors())
         self.place_panel(&self.panel, self.parts + in_round * size)
