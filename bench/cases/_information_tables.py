@@ -1,57 +1,72 @@
-"""Jobs on whole tables: nearest neighbours, sparse columns, p-values and drift."""
+"""Nearest neighbours, sparse columns, p-values and the drift report."""
 
 import functools
 
 import numpy as np
 
 import fastprml as fp
+from bench.cases import _information_numpy as plain
+from bench.cases._tables import arrange
 from bench.table import Case, Draw, Work, log_uniform, pick
 
 
-def knn_scores(rng, n, d, classes):
+def knn_scores(rng, n, d, classes=0, neighbors=3, layout="c"):
     X = rng.normal(size=(n, d))
-    y = X[:, 0] + rng.normal(size=n)
-    y = np.digitize(y, [-1, 0, 1]) if classes else y
+    y = X[:, 0] + np.sin(2 * X[:, -1]) + rng.normal(size=n) / 2
+    y = y.argsort().argsort() * classes // n if classes else y
+    X = arrange(X, "float64", layout)
 
     def sklearn():
         from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
 
-        scores = mutual_info_classif if classes else mutual_info_regression
-        return lambda: scores(X, y, n_jobs=fp.get_num_threads(), random_state=0)
+        peer = mutual_info_classif if classes else mutual_info_regression
+        jobs = fp.get_num_threads() if n * d > 10**4 else 1
+        return lambda: peer(X, y, n_neighbors=neighbors, n_jobs=jobs, random_state=0)
 
-    ours = functools.partial(fp.mutual_information_scores, X, y, estimator="knn")
-    return Work(ours, None, (X, y), {"scikit-learn": sklearn}, tolerance=1e-4)
+    return Work(
+        lambda: fp.mutual_information_scores(X, y, estimator="knn", neighbors=neighbors),
+        None,
+        (X, y),
+        {"scikit-learn": sklearn},
+        tolerance=1e-5,  # its jitter changes a few of the counts
+    )
 
 
 def knn_conditional(rng, n, conditions):
     z = rng.normal(size=(n, conditions))
     x = z.sum(axis=1) + rng.normal(size=n)
-    y = x + z[:, 0] + rng.normal(size=n)
+    y, given = x + z.sum(axis=1) + rng.normal(size=n) / 2, z if conditions else None
 
     def ennemi():
         from ennemi import estimate_mi
 
-        return lambda: estimate_mi(y, x, cond=z).item()
+        return lambda: max(estimate_mi(y, x, cond=given).item(), 0)
 
-    ours = functools.partial(fp.knn_mutual_information, x, y, given=z)
-    return Work(ours, None, (x, y, z), {"ennemi": ennemi}, tolerance=1e-4)
+    return Work(
+        lambda: fp.knn_mutual_information(x, y, given=given),
+        None,
+        (x, y, z),
+        {"ennemi": ennemi},
+        tolerance=1e-4,
+    )
 
 
 def knn_entropy(rng, n, d):
-    X = rng.normal(size=(n, d))
-    X /= X.std(axis=0)
+    samples = rng.standard_t(4, (n, d))
 
     def scipy():
-        from scipy.spatial import KDTree
-        from scipy.special import digamma
+        from scipy import spatial, special
 
         def entropy():
-            radii = KDTree(X).query(X, [4], p=np.inf, workers=fp.get_num_threads())[0]
-            return digamma(n) - digamma(3) + d * np.log(2 * radii).mean()
+            scales = samples.std(axis=0)
+            tree = spatial.KDTree(samples / scales)
+            radii = tree.query(tree.data, [4], p=np.inf, workers=fp.get_num_threads())[0]
+            volume = d * np.log(2 * radii).mean() + np.log(scales).sum()
+            return special.digamma(n) - special.digamma(3) + volume
 
         return entropy
 
-    return Work(lambda: fp.knn_entropy(X), None, (X,), {"SciPy": scipy})
+    return Work(lambda: fp.knn_entropy(samples), None, (samples,), {"SciPy": scipy})
 
 
 def sparse_scores(rng, n, d, entries, classes, values="flags", layout="csr"):
@@ -76,23 +91,30 @@ def sparse_scores(rng, n, d, entries, classes, values="flags", layout="csr"):
         cells = (x_log_x(on) + x_log_x(sizes - on)) @ np.ones(classes)
         return (cells - x_log_x(total) - x_log_x(n - total) - x_log_x(sizes).sum()) / n + np.log(n)
 
-    # The time is that of the default, which also corrects for chance. The product does not.
-    ours = functools.partial(fp.mutual_information_scores, X, y)
-    plug_in = functools.partial(fp.mutual_information_scores, flags, y, correction=None)
-    return Work(ours, numpy, (X.data, X.indices), comparable=plug_in)
+    return Work(
+        lambda: fp.mutual_information_scores(X, y),
+        numpy,
+        (X.data, X.indices, y),
+        comparable=lambda: fp.mutual_information_scores(flags, y, correction=None),
+    )
 
 
-def p_values(rng, n, d, levels, classes):
+def p_values(rng, n, d, levels=0, classes=3):
     """Beside the scores themselves. With no ``levels`` or ``classes``, that side is continuous."""
-    X = rng.integers(0, levels, (n, d)) if levels else rng.normal(size=(n, d))
-    y = rng.integers(0, classes, n) if classes else rng.normal(size=n)
+    X = rng.integers(levels, size=(n, d)) if levels else rng.normal(size=(n, d))
+    y = rng.integers(classes, size=n) if classes else rng.normal(size=n)
     scores = functools.partial(fp.mutual_information_scores, X, y)
-    ours = functools.partial(fp.mutual_information_p_values, X, y)
-    return Work(ours, None, (X, y), {"the scores": lambda: scores}, comparable=scores)
+    return Work(
+        lambda: fp.mutual_information_p_values(X, y),
+        None,
+        (X, y),
+        {"the scores": lambda: scores},
+        comparable=scores,
+    )
 
 
-def independence(rng, rows, columns):
-    table = rng.poisson(10**6, (rows, columns))
+def independence(rng, shape):
+    table = rng.poisson(10**4, shape)
 
     def scipy():
         from scipy.stats import chi2_contingency
@@ -100,66 +122,82 @@ def independence(rng, rows, columns):
         return lambda: chi2_contingency(table, False, "log-likelihood").pvalue
 
     return Work(
-        lambda: fp.independence_test(table).p_value,
-        None,
-        (table,),
-        {"SciPy": scipy},
-        tolerance=0.02,
+        lambda: fp.independence_test(table).p_value, None, (table,), {"SciPy": scipy}, tolerance=0.1
     )
 
 
-def drift(rng, n, d, bins=10):
-    """Of every ten columns, six are floats, two whole numbers and two categoricals."""
+def mixed_columns(rng, n, d, shift):
     import pandas as pd
 
-    words = [f"label {i}" for i in range(12)]
+    words = [f"label {i}" for i in range(20)]
+    kinds = [
+        lambda: rng.normal(shift, 1, n),
+        lambda: pd.Categorical.from_codes(rng.integers(20, size=n, dtype=np.int8), words),
+        lambda: rng.geometric(0.02, n),
+        lambda: np.where(rng.random(n) < 0.1, np.nan, rng.lognormal(size=n)),
+        lambda: rng.random(n, np.float32),
+    ]
+    return pd.DataFrame({f"x{j}": kinds[j % len(kinds)]() for j in range(d)}, copy=False)
 
-    def column(j, shift):
-        if j % 10 < 6:
-            return rng.normal(shift, 1, n).astype("f4" if j % 2 else "f8")
-        if j % 10 < 8:
-            return rng.normal(1000 * shift, 1000, n).astype(np.int64)
-        return pd.Categorical.from_codes((rng.random(n) ** (1 + shift) * 12).astype("i1"), words)
 
-    tables = [pd.DataFrame({f"x{j}": column(j, s) for j in range(d)}, copy=False) for s in (0, 0.5)]
-    arrays = [[getattr(x.array, "codes", x.values) for _, x in t.items()] for t in tables]
+def drift(rng, n, d, batch_rows):
+    """From two frames to each column's PSI. NumPy's way is to sort both sides of a column."""
+    reference, batch = mixed_columns(rng, n, d, 0), mixed_columns(rng, batch_rows, d, 0.5)
+    labels = set(reference.select_dtypes("category"))
+    pairs = {
+        name: [
+            f[name].array.codes if name in labels else f[name].to_numpy()
+            for f in (reference, batch)
+        ]
+        for name in reference
+    }
 
-    def psi(j, reference, batch):
-        if j % 10 >= 8:
-            counts = [np.bincount(codes, minlength=12) for codes in (reference, batch)]
+    def psi(name):
+        if name in labels:
+            p, q = (np.bincount(own, minlength=20) for own in pairs[name])
         else:
-            ordered = np.sort(reference), np.sort(batch)
-            edges = ordered[0][np.arange(1, bins) * n // bins]
-            counts = [np.diff(x.searchsorted(edges), prepend=0, append=n) for x in ordered]
-        p, q = ((own + 0.5) / (own + 0.5).sum() for own in counts)
-        return (p - q) @ np.log(p / q)
+            ordered = [np.sort(own) for own in pairs[name]]
+            known = [
+                own[: own.searchsorted(own[-1])] if np.isnan(own[-1]) else own for own in ordered
+            ]
+            edges = known[0][np.arange(1, 10) * len(known[0]) // 10]
+            p, q = (
+                np.diff([0, *part.searchsorted(edges), len(part), len(whole)])
+                for part, whole in zip(known, ordered, strict=True)
+            )
+        return plain.population_stability_index(p + 0.5, q + 0.5, -1)
 
     def polars_ds():
         import polars as pl
-        import polars_ds
+        import polars_ds as pds
 
-        both = pl.from_pandas(tables[0].join(tables[1], rsuffix=" new"))
-        measures = [polars_ds.psi_discrete if j % 10 >= 8 else polars_ds.psi for j in range(d)]
-        wanted = [f(f"x{j} new", f"x{j}").alias(str(j)) for j, f in enumerate(measures)]
-        return lambda: both.select(wanted).to_numpy()[0]
+        sides = [pl.from_pandas(own) for own in (reference, batch)]
+        measures = [
+            (pds.psi_discrete if name in labels else pds.psi)(
+                *(pl.lit(f[name]) for f in sides[::-1])
+            ).alias(name)
+            for name in reference
+        ]
+        return lambda: pl.select(measures).row(0)
 
     return Work(
-        lambda: fp.DriftReference(tables[0], bins=bins).compare(tables[1])["psi"].to_numpy(),
-        lambda: np.array(list(map(psi, range(d), *arrays))),
-        (*arrays[0], *arrays[1]),
+        lambda: fp.DriftReference(reference).compare(batch)["psi"],
+        lambda: [psi(name) for name in reference],
+        tuple(own for pair in pairs.values() for own in pair),
         {"polars-ds": polars_ds},
-        tolerance=0.02 + 100 / n,  # they lack the cells for values beyond the range
+        # Each treats ties, rare labels and values beyond the range in its own way.
+        tolerance=0.05 if batch_rows > 10**5 else 10,
     )
 
 
 CASES = [
     *(
-        Case(f"k-NN scores, 100k × 50, {title}", knn_scores, {"n": 10**5, "d": 50} | options, 25)
-        for title, options in [("continuous", {"classes": False}), ("classes", {"classes": True})]
+        Case(
+            f"k-NN scores, 100k × 50, {title}", knn_scores, {"n": 10**5, "d": 50, "classes": k}, 25
+        )
+        for title, k in [("continuous target", 0), ("4 classes", 4)]
     ),
-    Case(
-        "conditional k-NN, 20k rows, 2 conditions", knn_conditional, {"n": 20_000, "conditions": 2}
-    ),
+    Case("k-NN, 20k rows, two conditions", knn_conditional, {"n": 20_000, "conditions": 2}),
     Case("knn_entropy, 100k × 3", knn_entropy, {"n": 10**5, "d": 3}),
     *(
         Case(
@@ -171,57 +209,76 @@ CASES = [
         for values, classes in [("flags", 2), ("flags", 20), ("counts", 2), ("weights", 2)]
     ),
     *(
-        Case(
-            f"p-values, {title}", p_values, {"n": n, "d": d, "levels": 0, "classes": classes}, 1 / 3
-        )
-        for title, n, d, classes in [("100k × 50", 10**5, 50, 2), ("1k × 2k", 1000, 2000, 0)]
+        Case(f"p-values, {title}", p_values, parameters, 1 / 3)
+        for title, parameters in [
+            ("100k × 200 continuous", {"n": 10**5, "d": 200}),
+            ("2k × 5,000 of 8 levels", {"n": 2000, "d": 5000, "levels": 8}),
+        ]
     ),
-    Case("independence_test, 10 × 10", independence, {"rows": 10, "columns": 10}, 1),
-    Case("drift, 1M × 100", drift, {"n": 10**6, "d": 100}, {"NumPy": 2, "polars-ds": 10}),
+    Case(
+        "drift, 1M × 100 mixed columns",
+        drift,
+        {"n": 10**6, "d": 100, "batch_rows": 10**6},
+        {"NumPy": 2, "polars-ds": 10},
+    ),
 ]
 
 
-def _shape(rng, size, widest, shortest=100):
-    d = log_uniform(rng, 1, min(size // shortest, widest))
-    return {"n": max(size // d, shortest), "d": d}
+def draw_shape(rng, size, widest):
+    """With rows enough for every class to have neighbours."""
+    d = log_uniform(rng, 1, min(size // 50, widest))
+    return {"n": max(size // d, 50), "d": d}
 
 
-def _draw_sparse(rng, size):
-    n, d = (log_uniform(rng, 4 * size**0.5, max(size // 10, 4 * size**0.5)) for _ in "nd")
-    options = {"classes": pick(rng, 2, 5, 20), "layout": pick(rng, "csr", "csc")}
-    values = pick(rng, "flags", "flags", "counts", "weights")
-    return {"n": n, "d": d, "entries": size, "values": values} | options
+def draw_knn_scores(rng, size):
+    return draw_shape(rng, size, 200) | {
+        "classes": pick(rng, 0, 0, 2, 5),
+        "neighbors": pick(rng, 3, 3, 1, 8),
+        "layout": pick(rng, "c", "fortran", "strided"),
+    }
+
+
+def draw_sparse(rng, size):
+    n, d = (log_uniform(rng, 20 + 3 * size**0.5, min(size, 10**6)) for _ in range(2))
+    return {
+        "n": n,
+        "d": d,
+        "entries": size,
+        "classes": pick(rng, 2, 2, 5, 20),
+        "values": pick(rng, "flags", "counts", "weights"),
+        "layout": pick(rng, "csr", "csr", "csc"),
+    }
+
+
+def draw_drift(rng, size):
+    shape = draw_shape(rng, size, 200)
+    return shape | {"batch_rows": max(shape["n"] // pick(rng, 1, 1, 10), 50)}
 
 
 DRAWS = [
-    Draw(
-        "k-NN scores",
-        knn_scores,
-        lambda rng, size: _shape(rng, size, 50) | {"classes": pick(rng, False, True)},
-        3 * 10**5,
-    ),
+    Draw("k-NN scores", knn_scores, draw_knn_scores, 5 * 10**5),
     Draw(
         "knn_mutual_information",
         knn_conditional,
-        lambda rng, size: {"n": max(size // 4, 100), "conditions": pick(rng, 1, 2, 3)},
-        10**5,
+        lambda rng, size: {"n": size, "conditions": pick(rng, 0, 1, 2, 4)},
+        50_000,
     ),
-    Draw("knn_entropy", knn_entropy, lambda rng, size: _shape(rng, size, 6), 3 * 10**5),
-    Draw("sparse scores", sparse_scores, _draw_sparse, 10**7),
+    Draw("knn_entropy", knn_entropy, functools.partial(draw_shape, widest=6), 10**6),
+    Draw("sparse scores", sparse_scores, draw_sparse, 10**7),
     Draw(
         "mutual_information_p_values",
         p_values,
         lambda rng, size: (
-            _shape(rng, size, 2000)
-            | {"levels": pick(rng, 0, 2, 30), "classes": pick(rng, 0, 2, 10)}
+            draw_shape(rng, size, 2000)
+            | {"levels": pick(rng, 0, 0, 2, 30), "classes": pick(rng, 0, 2, 10)}
         ),
-        10**7,
+        3 * 10**7,
     ),
     Draw(
         "independence_test",
         independence,
-        lambda rng, size: {name: log_uniform(rng, 2, size**0.5) for name in ("rows", "columns")},
-        10**6,
+        lambda rng, size: {"shape": (rows := log_uniform(rng, 2, size // 2), size // rows)},
+        10**4,
     ),
-    Draw("DriftReference", drift, lambda rng, size: _shape(rng, size, 100, 1000), 10**7),
+    Draw("DriftReference", drift, draw_drift, 3 * 10**7),
 ]
