@@ -96,6 +96,16 @@ cdef double chance_for(
     return chance_information(work, flags.rows, slot.entropy)
 
 
+cdef double remembered_tail(
+    double seen, double size, double flagged, double rows, Workspace* work
+) noexcept nogil:
+    cdef uint64_t key = mixed(mixed(mixed(1, size), flagged), seen)
+    cdef Memo* memo = work.memos + (key >> (64 - MEMO_BITS))
+    if memo.key != key:
+        memo[0] = Memo(key, fourfold_tail(seen, size, flagged, rows))
+    return memo.value
+
+
 cdef Gain flag_gain(
     Flags* flags, const int64_t* counts, Workspace* work, double* p_value
 ) noexcept nogil:
@@ -138,7 +148,7 @@ cdef Gain flag_gain(
         set_margins(flags, best, flagged, work)
         if is_summed(work.margins, flags.rows):
             group += flags.starts[best]
-            p_value[0] = fourfold_tail(before[group.stop], group.size, flagged, flags.rows)
+            p_value[0] = remembered_tail(before[group.stop], group.size, flagged, flags.rows, work)
         else:
             if chance.null.shape != chance.null.shape:
                 chance.null = null_of_margins(work.margins, flags.rows)

@@ -43,9 +43,9 @@ cdef struct Margin:  # the occupied levels of one side, in one layer
     double* repeats
     Py_ssize_t size
 
-cdef struct Memo:  # what `chance_surprise` gave for one level of side 1
-    uint64_t key  # a hash of its count and of the counts of side 0
-    double surprise
+cdef struct Memo:  # what a slow function of some counts gave
+    uint64_t key  # a hash of those
+    double value
 
 cdef struct Workspace:
     Memo* memos  # 2**MEMO_BITS, where many tables have the same side 0; or NULL
@@ -152,7 +152,7 @@ cdef double remembered_surprise(Workspace* work, double total) noexcept nogil:
             memo[0] = Memo(
                 key, chance_surprise(Sizes(margins[1].count + i, &once, 1), sizes, total)
             )
-        surprise += memo.surprise
+        surprise += memo.value
     return surprise
 
 
