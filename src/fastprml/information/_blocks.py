@@ -28,6 +28,10 @@ class Blocks:
 
     def of(self, columns: Array) -> Iterator[tuple[Array, Any, Array]]:
         """Some of the columns at a time, with pairs that hold them and their places in those."""
+        if self._step >= self.width:
+            self._held[0] = self._held.get(0) or self._encode(self._leaders)
+            yield columns, self._held[0], columns
+            return
         step, held = self._step, self.are_held(columns)
         leaders, others = columns[held], np.sort(columns[~held])
         blocks, places = np.divmod(self._places[leaders], step)

@@ -39,7 +39,7 @@ class _Terms:
         """Make partners of these columns, and forget those of earlier guesses."""
         self._partners = {j: self._partners[j] for j in columns if j in self._partners}
         new = np.array([j for j in columns if j not in self._partners], int)
-        for some, pairs, places in self._blocks.of(new):
+        for some, pairs, places in self._blocks.of(new) if len(new) else ():
             for j, place in zip(some.tolist(), places.tolist(), strict=True):
                 self._partners[j] = pairs.partner(place, self._y)
 
@@ -59,21 +59,21 @@ class _Terms:
         else:
             self._guessed = {j: np.full(len(self.counts), np.nan) for j in guesses}
         self._prepare(self.chosen + guesses)
-        for some, pairs, places in self._blocks.of(columns):
+        for some, pairs, places in self._blocks.of(columns) if len(columns) else ():
             for step in range(self.counts[some].min(), steps):
                 due = self.counts[some] == step
                 self._take_in(some[due], self._against(pairs, places[due], self.chosen[step]))
-            for j in [] if self._blocks.are_held(some[0]) else guesses:
+            for j in guesses if guesses and not self._blocks.are_held(some[0]) else ():
                 self._guessed[j][some] = self._against(pairs, places, j)
 
     def update_leaders(self, among: Array) -> None:
         """For CMIM, whose scores only fall, and not below 0."""
         count = 16 if len(self.chosen) > 1 else len(among)
         while True:
-            stale = among[(self.counts[among] < len(self.chosen)) & (self.so_far[among] > 0)]
-            if not np.isin(_highest(self.so_far, among), stale).any():
+            stale = (self.counts < len(self.chosen)) & (self.so_far > 0)
+            if not stale[_highest(self.so_far, among)].any():
                 return
-            self.update(_best_first(self.so_far, stale)[:count], [])
+            self.update(_best_first(self.so_far, among[stale[among]])[:count], [])
             count *= 2
 
 
