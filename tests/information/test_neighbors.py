@@ -102,6 +102,17 @@ def test_rounding_changes_little(rng, decimals):
     assert fp.knn_entropy(np.c_[x.round(decimals), noise]) == pytest.approx(2 * one, abs=0.04)
 
 
+@pytest.mark.parametrize("steps", [(1, 70), (3, 70), (13, 13)])
+def test_ties_in_small_samples_read_as_if_broken_at_random(rng, steps):
+    differences = []
+    for a, b in rng.normal(size=(60, 2, 400)):
+        x, y = (a * steps[0]).round() / 7, ((a + b) * steps[1]).round() / 7
+        u, v = [x, y] + 1e-9 * rng.normal(size=(2, 400))
+        labels = np.where(a > 0, "up", "down")
+        differences.append([knn(x, y) - knn(u, v), knn(y, labels) - knn(v, labels)])
+    assert abs(np.mean(differences, axis=0)).max() < 0.008
+
+
 @pytest.mark.parametrize("kind", COLUMNS)
 def test_independent_real_columns_score_about_nothing(rng, kind):
     n = 5000

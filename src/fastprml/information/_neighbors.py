@@ -72,11 +72,19 @@ def _digammas(rows: int) -> Array:
     return table
 
 
-def _log_share(tree: _Tree, radii: Array, k: Array, tied: Array, inner_share: Array) -> Array:
+def _log_share(
+    tree: _Tree,
+    radii: Array,
+    k: Array,
+    tied: Array,
+    inner_share: Array,
+    evidence: Array | float = 1e18,
+) -> Array:
     """For the ``tied`` points, the mean logarithm of the share of its box that reaches the k-th.
 
     Were ties broken at random, the k-th neighbour would lie a beta-distributed part of the way
-    from the box without its faces, which has ``inner_share``, to the box with them.
+    from the box without its faces, which has ``inner_share``, to the box with them. If that share
+    was counted, ``evidence`` is the number of points that it rests on.
     """
     from scipy.special import digamma
 
@@ -87,7 +95,11 @@ def _log_share(tree: _Tree, radii: Array, k: Array, tied: Array, inner_share: Ar
     # The share itself is taken to be a beta variable, of the same mean and variance.
     part = rank / places
     mean = 1 - outer_share * (1 - part)
-    size = mean * (places + 1) / (outer_share * part) - 1
+    spread = part / (
+        (1 - part) * (places + 1)
+    )  # this and the next are variances over squared means
+    doubt = (1 - outer_share) / (outer_share * (evidence + 1))
+    size = mean / ((1 - mean) * (spread + doubt + spread * doubt)) - 1
     return np.asarray(digamma(mean * size) - digamma(size))
 
 
@@ -140,9 +152,15 @@ def information(x: Space, y: Space, z: Space, k: int) -> float:
     # Without ties, only the neighbour itself is on a face of the box.
     tied = np.flatnonzero((with_x[1] - with_x[0] > 1) | (with_y[1] - with_y[0] > 1))
     if len(tied):
-        closed = (psi.take(with_x[1]) + psi.take(with_y[1]) - psi.take(neither[1]))[tied]
-        inner_share = np.exp(log_masses[tied] - closed)
-        log_masses[tied] = closed + _log_share(tree, radii, ks, tied, inner_share)
+        counts = np.array(
+            [np.broadcast_to(c, (2, rows))[:, tied] for c in (with_x, with_y, neither)]
+        )
+        inside, within = counts.swapaxes(0, 1)
+        shares = np.where(inside < within, np.maximum(inside - 1, 1e-9) / within, 1)
+        inner_share = np.minimum(shares[0] * shares[1] / shares[2], 1)
+        evidence = np.where(inside < within, within, rows).min(axis=0)
+        log_masses[tied] = [1, 1, -1] @ psi.take(within)
+        log_masses[tied] += _log_share(tree, radii, ks, tied, inner_share, evidence)
     return max(float(((psi.take(ks) - log_masses) * (ks > 0)).mean()), 0.0)
 
 
