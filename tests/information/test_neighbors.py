@@ -107,9 +107,12 @@ def test_ties_in_small_samples_read_as_if_broken_at_random(rng, steps):
     differences = []
     for a, b in rng.normal(size=(60, 2, 400)):
         x, y = (a * steps[0]).round() / 7, ((a + b) * steps[1]).round() / 7
-        u, v = [x, y] + 1e-9 * rng.normal(size=(2, 400))
-        labels = np.where(a > 0, "up", "down")
-        differences.append([knn(x, y) - knn(u, v), knn(y, labels) - knn(v, labels)])
+        labels, jittered = np.where(a > 0, "up", "down"), {"random_state": len(differences)}
+        theirs = (
+            *mutual_info_regression(x[:, None], y, **jittered),
+            *mutual_info_classif(y[:, None], labels, **jittered),
+        )
+        differences.append(np.subtract([knn(x, y), knn(y, labels)], theirs))
     assert abs(np.mean(differences, axis=0)).max() < 0.008
 
 

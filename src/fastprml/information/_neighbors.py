@@ -95,9 +95,8 @@ def _log_share(
     # The share itself is taken to be a beta variable, of the same mean and variance.
     part = rank / places
     mean = 1 - outer_share * (1 - part)
-    spread = part / (
-        (1 - part) * (places + 1)
-    )  # this and the next are variances over squared means
+    # Of its two factors, the variance over the squared mean.
+    spread = part / ((1 - part) * (places + 1))
     doubt = (1 - outer_share) / (outer_share * (evidence + 1))
     size = mean / ((1 - mean) * (spread + doubt + spread * doubt)) - 1
     return np.asarray(digamma(mean * size) - digamma(size))
