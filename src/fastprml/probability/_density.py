@@ -10,10 +10,13 @@ from numpy.typing import ArrayLike
 from fastprml._arrays import FLOAT64, Array, float_type
 from fastprml._input.numbers import as_numbers
 from fastprml._input.refusal import describe, refuse
+from fastprml._run.helpers import RowIndex
 from fastprml._run.memory import empty
 from fastprml.probability._kernels import DISTRIBUTIONS
 
 Function = Callable[[Any], Any]
+
+_BLOCK = 2**15  # elements, so that what the functions make stays in the cache
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,33 @@ class TransformedDensity:
 
     def __call__(self, y: ArrayLike) -> float | Array:
         points = as_numbers(y, "y")
+        if points.size > 4 * _BLOCK and (out := self._in_blocks(points)) is not None:
+            return out
+        out = self._at(points)
+        return out if out.ndim else float(out)
+
+    def _in_blocks(self, points: Array) -> Array | None:
+        """None unless the functions work element by element, as far as overlapping blocks show.
+
+        One may hold an array of the whole shape, or take differences along a grid. Whatever fails
+        here is tried again whole, which also gives an error its place in ``y``.
+        """
+        out, axis = empty(points.shape, float_type(points)), int(np.argmax(points.shape))
+        step, length = max(_BLOCK * points.shape[axis] // points.size, 2), points.shape[axis]
+        before: RowIndex = (slice(None),) * axis
+        seam = (*before, 0)
+        for start in range(0, length - 1, step):
+            index = (*before, slice(start, start + step + 1))
+            try:
+                block = self._at(points[index])
+            except Exception:
+                return None
+            if start and (block[seam] != out[index][seam]).any():
+                return None
+            out[index] = block
+        return out
+
+    def _at(self, points: Array) -> Array:
         points = points.astype(float_type(points), copy=False)
         argument = points if points.ndim else points[()]
         with np.errstate(all="ignore"):
@@ -43,7 +73,7 @@ class TransformedDensity:
                 f"{describe('y', points, at)}, where density(g(y)) |g_prime(y)| is "
                 f"{out.flat[at]}, not a density. Stay within the domain of the three functions."
             )
-        return out if out.ndim else float(out)
+        return out
 
 
 def _like(part: Array, name: str, out: Array) -> Array:
@@ -70,7 +100,8 @@ def transform_density(density: Function, g: Function, g_prime: Function) -> Tran
     Returns
     -------
     callable
-        It takes a number or an array of any shape, and passes it to the three functions whole.
+        It takes a number or an array of any shape. A large array goes to the three functions in
+        blocks, or whole if they turn out not to work element by element.
 
     Examples
     --------
