@@ -69,6 +69,17 @@ def conditional(joint: ArrayLike, given: Axes) -> Array:
     table = as_distribution(joint, "joint").values
     axes = sorted(_axes(given, "given", table, joint))
     dtype = float_type(table)
+    out = empty_like(table, dtype)
+    order = by_stride(out.strides)
+    rows, results, given_axes = table.transpose(order), out.transpose(order), set(axes)
+    is_tall = table.ndim > 1 and table.size >= max(8 * rows.shape[-1], 1)  # threads share rows
+    # Where each row is a state, one pass does it all. If it fails, the marginal finds out why.
+    if (
+        is_tall
+        and given_axes == set(order[:-1])
+        and abs(DISTRIBUTIONS[dtype].divide_by_sums(results, rows) - 1) < 0.99 * SUM_TOLERANCE
+    ):
+        return out
     evidence, least = _marginal(table, axes, dtype)
     if not least:
         state = dict(zip(axes, np.argwhere(evidence == 0)[0], strict=True))
@@ -77,8 +88,17 @@ def conditional(joint: ArrayLike, given: Axes) -> Array:
             f"joint[{where}] has probability 0, so nothing can be conditioned on it. "
             "Leave that state out."
         )
+    if is_tall and axes == order[-1:]:
+        DISTRIBUTIONS[dtype].scale_columns(results, rows, evidence, True, np.empty(len(evidence)))
+        return out
     shape = [size if axis in axes else 1 for axis, size in enumerate(table.shape)]
-    return _divide(table, evidence.reshape(shape), dtype)
+    divisors = np.broadcast_to(evidence.reshape(shape), out.shape).transpose(order)
+
+    def fill(index: RowIndex, _: int) -> None:
+        np.divide(rows[index], divisors[index], out=results[(*index, ...)], dtype=dtype)
+
+    map_rows(fill, results.shape, BLOCK // 2)
+    return out
 
 
 def joint_distribution(prior: ArrayLike, likelihood: ArrayLike) -> Array:
@@ -105,7 +125,7 @@ def joint_distribution(prior: ArrayLike, likelihood: ArrayLike) -> Array:
     weights, _ = class_prior(prior, "prior", likelihood, "likelihood", table.shape[-1])
     out = empty_table(table, float_type(table))
     totals = np.empty(len(weights))
-    DISTRIBUTIONS[out.dtype].weigh(out, table, weights, totals)
+    DISTRIBUTIONS[out.dtype].scale_columns(out, table, weights, False, totals)
     total, lowest, highest = extent(totals)
     if not (total >= 0 and max(1 - lowest, highest - 1) <= SUM_TOLERANCE):
         refuse_non_probabilities(table, "likelihood")
@@ -239,20 +259,3 @@ def _axes(axes: Axes, name: str, joint: Array, given: object) -> list[int]:
             f"{name} is {axes}, but joint has shape {joint.shape}. Name its axes, each once."
         )
     return chosen
-
-
-def _divide(table: Array, other: Array, dtype: DType) -> Array:
-    """``table / other`` as ``dtype``, in the layout of ``table``."""
-    if table.size <= BLOCK // 2:
-        return np.asarray(np.divide(table, other, dtype=dtype))
-    out = empty_like(table, dtype)
-    order = by_stride(out.strides)
-    left, right, result = (
-        a.transpose(order) for a in (table, np.broadcast_to(other, out.shape), out)
-    )
-
-    def fill(index: RowIndex, _: int) -> None:
-        np.divide(left[index], right[index], out=result[index], dtype=dtype)
-
-    map_rows(fill, result.shape, BLOCK // 2)
-    return out

@@ -4,6 +4,7 @@
 #   tiles/reductions.pxi, tiles/validation.pxi
 
 cimport numpy as cnp
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from fastprml._native.run.pool cimport Block, Plan, add_up, launch, scratch
@@ -179,11 +180,13 @@ def normalize(
 
 
 cdef inline bint weigh_rows(
-    Rows* rows, Rows* prior, Rows* results, real* runs, double* sums, bint across
+    Block* block, Rows* rows, Rows* prior, Rows* results, Py_ssize_t columns, bint divides,
+    bint across
 ) noexcept nogil:
-    cdef Py_ssize_t k, tiles = 0, first = 0, vectors = rows.vectors
+    cdef Py_ssize_t k, start, tiles = 0, first = 0, vectors = rows.vectors
     cdef Tile tile, out, weights = fetch(prior, 0, across)
-    cdef vec x, low = splat(0)
+    cdef real* runs = vectors_in(block, vectors)
+    cdef vec x, w, low = splat(0)
     cdef mask live
     while first < rows.count:
         tile = fetch(rows, first, across)
@@ -193,7 +196,8 @@ cdef inline bint weigh_rows(
         for k in range(vectors):
             x = entry(tile, k, across)
             low = minimum(low, x)
-            set_entry(out, k, x * entry(weights, k, across), across)
+            w = entry(weights, k, across)
+            set_entry(out, k, x / w if divides else x * w, across)
             x = only(live, x) if across else x
             store(runs + k * LANES, load(runs + k * LANES) + x if tiles else x)
         commit(results, first, out, across)
@@ -201,13 +205,15 @@ cdef inline bint weigh_rows(
         tiles += 1
         if tiles == 4 * RUN or first >= rows.count:  # the sums only have to settle a tolerance
             tiles = 0
-            for k in range(rows.width):
-                sums[k] += lane_sum(load(runs + k * LANES)) if across else runs[k]
+            for start from 0 <= start < rows.width by columns:
+                for k in range(columns):
+                    block.part[k] += lane_sum(load(runs + k * LANES)) if across else runs[start + k]
     return all_lanes(low >= 0.0)
 
 
 cdef struct Operands:
     Table out, first, second
+    bint divides
 
 
 cdef void describe_operands(Operands* job, out, first, second, bint of_elements) noexcept:
@@ -216,30 +222,119 @@ cdef void describe_operands(Operands* job, out, first, second, bint of_elements)
     describe_rows(&job.second, second, of_elements)
 
 
+cdef Rows* take_folded(Block* block, Rows* rows, Py_ssize_t fold) noexcept nogil:
+    """Packed rows, with every `fold` of them as one. Those that are left over stay in `rows`."""
+    cdef Rows* folded = <Rows*> scratch(block, sizeof(Rows))
+    folded[0] = rows[0]
+    folded.count, folded.width = rows.count // fold, rows.width * fold
+    folded.row_step *= fold
+    rows.data, rows.count = rows.data + folded.count * folded.row_step, rows.count % fold
+    return arrange(block, folded, False, 0)
+
+
+cdef Rows* repeated(Block* block, Rows* row, Py_ssize_t times) noexcept nogil:
+    cdef Rows* copies = <Rows*> scratch(block, sizeof(Rows))
+    cdef real* values = <real*> scratch(block, times * row.width * sizeof(real))
+    cdef Py_ssize_t k
+    copy_elements(row.data, row.column_step, row.single, row.width, values, 1)
+    for k in range(1, times):
+        memcpy(values + k * row.width, values, row.width * sizeof(real))
+    copies[0] = row[0]
+    copies.data, copies.single, copies.column_step = <char*> values, SINGLE, sizeof(real)
+    copies.width *= times
+    return arrange(block, copies, False, 0)
+
+
+cdef bint weigh_any_rows(
+    Block* block, Rows* rows, Rows* prior, Rows* results, const Operands* job
+) noexcept nogil:
+    if rows.across:
+        return weigh_rows(block, rows, prior, results, job.out.width, job.divides, True)
+    return weigh_rows(block, rows, prior, results, job.out.width, job.divides, False)
+
+
 cdef bint weigh_block(const void* address, Block* block) noexcept nogil:
     cdef const Operands* job = <const Operands*> address
-    cdef Rows* results = lead(block, &job.out, 0)
-    cdef Rows* rows = follow(block, &job.first, results.across)
-    cdef Rows* weights = follow(block, &job.second, results.across)
-    cdef real* runs = vectors_in(block, rows.vectors)
-    if not (
-        weigh_rows(rows, weights, results, runs, block.part, True) if rows.across
-        else weigh_rows(rows, weights, results, runs, block.part, False)
-    ):
+    cdef Rows* results = own_rows(block, &job.out)
+    cdef Rows* rows = own_rows(block, &job.first)
+    cdef Rows* weights = own_rows(block, &job.second)
+    cdef Py_ssize_t fold = LANES * max(16 // rows.width, 1)
+    cdef bint across, valid = True
+    # Short rows that follow one another need not be turned: the weights can repeat instead.
+    if rows.width <= 64 and rows.count >= 4 * fold and is_packed(rows) and is_packed(results):
+        valid = weigh_any_rows(
+            block, take_folded(block, rows, fold), repeated(block, weights, fold),
+            take_folded(block, results, fold), job,
+        )
+    across = goes_across(results)
+    valid &= weigh_any_rows(
+        block, arrange(block, rows, across, 0), arrange(block, weights, across, 0),
+        arrange(block, results, across, 0), job,
+    )
+    if not valid:
         block.part[0] = NOT_A_NUMBER
     return True
 
 
-def weigh(cnp.ndarray out, cnp.ndarray likelihood, cnp.ndarray prior, cnp.ndarray totals):
-    """Fill `out` with `likelihood` times `prior`, and `totals` with the likelihood's column sums.
+def scale_columns(
+    cnp.ndarray out, cnp.ndarray table, cnp.ndarray factors, bint divides, cnp.ndarray totals
+):
+    """Fill `out` with `table` times or over `factors`, and `totals` with the table's column sums.
 
     The first of those is NaN if any entry is negative.
     """
     cdef Operands job
-    describe_operands(&job, out, likelihood, prior, False)
+    describe_operands(&job, out, table, factors, False)
+    job.divides = divides
     # Each block has its own sums of the columns, so a block of long rows is larger.
     cdef Plan blocks = plan_rows(&job.first, 2, min(32, job.first.count // 2 + 1))
     add_up(weigh_block, &job, blocks, <double*> cnp.PyArray_DATA(totals), job.first.width)
+
+
+cdef inline double divide_rows(Rows* rows, Rows* results, bint across) noexcept nogil:
+    cdef Py_ssize_t k, start, first, vectors = rows.vectors
+    cdef vec x, run, low = splat(0)
+    cdef Total total, mass = no_total()
+    cdef Tile tile, out
+    for first from 0 <= first < rows.count by rows.batch:
+        tile, out, total = fetch(rows, first, across), locate_tile(
+            results, first, across
+        ), no_total()
+        for start from 0 <= start < vectors by RUN:
+            run = splat(0)
+            for k in range(start, min(start + RUN, vectors)):
+                x = entry(tile, k, across)
+                run, low = run + x, minimum(low, x)
+            add_run(&total, run)
+        x = row_sum(total.value, across)
+        for k in range(vectors):
+            set_entry(out, k, entry(tile, k, across) / x, across)
+        commit(results, first, out, across)
+        x = select(x > 0.0, x, splat(NOT_A_NUMBER))
+        add_run(&mass, only(first_lanes(rows_in_tile(rows, first)), x))
+    return lane_sum(mass.value) if all_lanes(low >= 0.0) else NOT_A_NUMBER
+
+
+cdef bint divide_block(const void* address, Block* block) noexcept nogil:
+    cdef const Operands* job = <const Operands*> address
+    cdef Rows* results = lead(block, &job.out, 0)
+    cdef Rows* rows = follow(block, &job.first, results.across)
+    block.part[0] = divide_rows(rows, results, True) if rows.across else divide_rows(
+        rows, results, False
+    )
+    return True
+
+
+def divide_by_sums(cnp.ndarray out, cnp.ndarray table):
+    """Fill `out` with each row over its sum. Returns the sum of all.
+
+    That is NaN if an entry is negative, or a row is all 0.
+    """
+    cdef Operands job
+    cdef double mass
+    describe_operands(&job, out, table, None, False)
+    add_up(divide_block, &job, plan_rows(&job.first, 3, 1), &mass, 1)
+    return mass
 
 
 cdef bint stretch_block(const void* address, Block* block) noexcept nogil:
