@@ -1,10 +1,12 @@
 # The sums of series that are the columns of a table, and their cross products.
 #
-# Needs: tiles/blocks.pxi, tiles/rows.pxi, tiles/reductions.pxi, parts.pxi
+# Needs: tiles/blocks.pxi, tiles/rows.pxi, tiles/reductions.pxi, parts.pxi, series.pxi
 
 from fastprml._native.simd.sums cimport first_lanes
+from fastprml._native.simd.transposing cimport transpose_in_registers
 from fastprml._native.simd.vector cimport (
-    LANES, any_lane, fma, lane_sum, load, mask, minimum, only, prefetch, select, splat, store, vec,
+    LANES, all_lanes, any_lane, fma, lane_sum, load, mask, minimum, only, prefetch, select, splat,
+    store, vec,
 )
 
 
@@ -39,76 +41,137 @@ cdef inline void add_tile(
             store(centred + (start + k) * DEPTH * LANES, x)
 
 
-cdef struct Stack:
-    # Rows of positive weight, which are added together to load and store each sum only once.
-    const char* starts[DEPTH]
-    double weights[DEPTH]
-
-
 cdef inline vec add_stack(
-    Summing* job, Stack* stack, Py_ssize_t depth, bint spread, bint single
+    Summing* job, Py_ssize_t first, Py_ssize_t depth, const double* weights, Kind kind,
+    bint spread, bint single,
 ) noexcept nogil:
-    """Returns the least sample, or 0."""
-    cdef Py_ssize_t k, row, width = job.samples.width, step = LANES * element_size(single)
-    cdef Py_ssize_t whole = <size_t> width // LANES
-    cdef Py_ssize_t ahead = max(DEPTH * job.samples.row_step, <Py_ssize_t> AHEAD)
+    """Adds `depth` rows with one load and store of each sum. Returns the least sample, or 0."""
+    cdef Py_ssize_t k, row, turn, pitch = job.samples.row_step, step = LANES * element_size(single)
+    cdef Py_ssize_t ahead = max(DEPTH * pitch, <Py_ssize_t> AHEAD)
+    cdef const char* start
     cdef double* at = job.sums
-    cdef vec x, weighted, shift, deviations, squares, least, low = splat(0)
-    cdef mask live = first_lanes(width - whole * LANES)
+    cdef Moments[4] sums  # which take turns, to hide the latency
+    cdef vec shift, low = splat(0)
+    cdef mask live
     for k in range(job.samples.vectors):
-        shift = load(at + SHIFT * LANES)
-        deviations = squares = least = splat(0)
-        for row in range(depth):
-            prefetch(<void*> (<size_t> stack.starts[row] + k * step + ahead))
-            x = read_vector(stack.starts[row] + k * step, single)
-            least = minimum(least, x)
-            if spread:
-                x = x - shift
-                weighted = x * stack.weights[row]
-                deviations = deviations + weighted
-                squares = fma(weighted, x, squares)
-            else:
-                deviations = fma(x, splat(stack.weights[row]), deviations)
-        if k == whole:  # the other lanes have read past the row
-            deviations = only(live, deviations)
-            squares = only(live, squares)
-            least = only(live, least)
-        low = minimum(low, least)
-        store(at + DEVIATIONS * LANES, load(at + DEVIATIONS * LANES) + deviations)
+        shift, start = load(at + SHIFT * LANES), job.samples.data + first * pitch + k * step
+        sums[0] = sums[1] = sums[2] = sums[3] = no_moments()
+        for row in range(0, depth - 3, 4):
+            for turn in range(4):
+                if not turn or pitch > 16:
+                    prefetch(<void*> (<size_t> start + ahead))
+                stack_on(
+                    &sums[turn], read_vector(start, single), weights[row + turn], shift, kind,
+                    spread
+                )
+                start += pitch
+        for row in range(depth & ~3, depth):
+            stack_on(&sums[0], read_vector(start, single), weights[row], shift, kind, spread)
+            start += pitch
+        for turn in range(1, 4):
+            sums[0].deviations = sums[0].deviations + sums[turn].deviations
+            sums[0].squares = sums[0].squares + sums[turn].squares
+            sums[0].lowest = minimum(sums[0].lowest, sums[turn].lowest)
+        live = first_lanes(job.samples.width - k * LANES)  # the others have read past the row
+        low = minimum(low, only(live, sums[0].lowest))
+        store(
+            at + DEVIATIONS * LANES, load(at + DEVIATIONS * LANES) + only(live, sums[0].deviations)
+        )
         if spread:
-            store(at + SQUARES * LANES, load(at + SQUARES * LANES) + squares)
+            store(at + SQUARES * LANES, load(at + SQUARES * LANES) + only(live, sums[0].squares))
         at += FIELDS * LANES
     return low
+
+
+cdef inline void stack_on(
+    Moments* sums, vec x, double weight, vec shift, Kind kind, bint spread
+) noexcept nogil:
+    cdef vec w = splat(1 if kind == PLAIN else weight)
+    if spread:
+        x = x - shift
+    if kind == GENERAL:
+        x = only(w > 0.0, x)
+    if kind == PLAIN and not spread:
+        sums.lowest = minimum(sums.lowest, x)
+    sums.deviations = sums.deviations + x if kind == PLAIN else fma(w, x, sums.deviations)
+    if spread:
+        sums.squares = fma(w * x, x, sums.squares)
+
+
+cdef inline void add_narrow_stack(
+    Summing* job, Py_ssize_t first, Py_ssize_t depth, const double* weights, int width, bint single
+) noexcept nogil:
+    """For a weighted mean of packed rows that would leave half of each vector empty."""
+    cdef const char* start = job.samples.data + first * job.samples.row_step
+    cdef double[4 * LANES] rows, columns
+    cdef vec[4] sums
+    cdef Py_ssize_t row
+    cdef int k
+    cdef vec w
+    sums[0] = sums[1] = sums[2] = sums[3] = splat(0)
+    for row from 0 <= row < depth by LANES:
+        w = load(weights + row)
+        for k in range(width):
+            prefetch(<void*> (<size_t> start + AHEAD))
+            store(rows + k * LANES, read_vector(start, single))
+            start += LANES * element_size(single)
+        transpose_in_registers(rows, width, columns, False)
+        for k in range(width):
+            sums[k] = fma(only(w > 0.0, load(columns + k * LANES)), w, sums[k])
+    for k in range(width):
+        job.sums[DEVIATIONS * LANES + k] += lane_sum(sums[k])
 
 
 cdef inline Moments add_stacks(
     Summing* job, Py_ssize_t count, bint spread, bint single
 ) noexcept nogil:
     """Adds `count` rows that can be read in place. Returns the sums of their weights."""
-    cdef Py_ssize_t row, depth = 0
-    cdef double w = 1, weight = 0, pairs = 0, lightest = 0
     cdef Rows* rows = job.samples
-    cdef Rows* weights = job.weights
+    cdef Py_ssize_t row, first, depth
+    # Short rows go many at a time, as long as they stay in the cache from one vector to the next.
+    cdef Py_ssize_t most = DEPTH * max(min(1024 // rows.row_step, TALLEST // DEPTH), 1 + single)
+    cdef double[TALLEST] weights
     cdef Moments sums = no_moments()
-    cdef Stack stack
-    for row in range(count):
-        if weights:
-            w = scalar_at(weights, row) * job.weight_scale
-        pairs += weight * w
-        weight += w
-        lightest = min(lightest, w)
-        stack.starts[depth] = rows.data + row * rows.row_step
-        stack.weights[depth] = w
-        depth += w > 0
-        if depth == DEPTH:
-            sums.lowest = minimum(sums.lowest, add_stack(job, &stack, DEPTH, spread, single))
-            depth = 0
-    if depth:
-        sums.lowest = minimum(sums.lowest, add_stack(job, &stack, depth, spread, single))
-    sums.weight, sums.pairs = splat(weight), splat(pairs)
-    if not job.total:
-        sums.lowest = splat(lightest)
+    cdef vec w, least
+    for first from 0 <= first < count by most:
+        depth = min(most, count - first)
+        if not job.weights:
+            w = add_stack(job, first, depth, weights, PLAIN, spread, single)
+            sums.lowest = minimum(sums.lowest, w)
+            continue
+        least = splat(1)
+        for row from 0 <= row < depth by LANES:
+            w = fetch_scalars(job.weights, first + row, True) * job.weight_scale
+            least = minimum(least, w)
+            w = only(first_lanes(depth - row), w)
+            store(weights + row, w)
+            add_weight(&sums, w, splat(0))
+        sums.lowest = minimum(sums.lowest, least)
+        if spread or not 2 <= rows.width <= LANES // 2 or depth < most or not is_packed(rows):
+            if all_lanes(least > 0.0):  # no row is absent
+                add_stack(job, first, depth, weights, WEIGHTED, spread, single)
+            else:
+                add_stack(job, first, depth, weights, GENERAL, spread, single)
+        elif rows.width == 2:
+            add_narrow_stack(job, first, depth, weights, 2, single)
+        elif rows.width == 3:
+            add_narrow_stack(job, first, depth, weights, 3, single)
+        else:
+            add_narrow_stack(job, first, depth, weights, 4, single)
+    if job.weights:
+        sums.pairs, sums.weight = join_pairs(sums.weight, sums.pairs), row_sum(sums.weight, False)
+    else:
+        sums.pairs, sums.weight = splat(0.5 * count * (count - 1)), splat(count)
     return sums
+
+
+cdef Py_ssize_t stackable(const Summing* job) noexcept nogil:
+    """How many rows can be read in place as whole vectors, which may run on into the next rows."""
+    cdef Rows* rows = job.samples
+    cdef Py_ssize_t excess = (rows.vectors * LANES - rows.width) * rows.column_step
+    if job.omit or not rows.in_place or rows.row_step <= 0:
+        return 0
+    return max(rows.count - (excess + rows.row_step - 1) // rows.row_step, 0)
 
 
 cdef inline Moments add_any_stacks(Summing* job, Py_ssize_t count) noexcept nogil:
@@ -149,7 +212,7 @@ cdef void add_products(Summing* job, const double* weights) noexcept nogil:
 cdef inline void add_rows(Summing* job, Py_ssize_t count, bint pilot, bint across) noexcept nogil:
     """Each column is a series. Leaves the sums over `count` rows in `job.sums`."""
     cdef Rows* rows = job.samples
-    cdef Py_ssize_t k, field, depth = 0, first = 0, vectors = rows.vectors
+    cdef Py_ssize_t k, field, first, depth = 0, vectors = rows.vectors
     cdef Py_ssize_t extra = job.others.vectors if job.others else 0
     cdef bint plain, crossed = across and job.centred != NULL and not pilot
     cdef double[DEPTH * LANES] tile_weights
@@ -161,8 +224,8 @@ cdef inline void add_rows(Summing* job, Py_ssize_t count, bint pilot, bint acros
     for k in range((vectors + extra) * FIELDS):
         if k % FIELDS != SHIFT:
             store(job.sums + k * LANES, splat(0))
-    if not across and not job.omit and rows.in_place and rows.row_step >= LANES * rows.column_step:
-        first = min(count, rows.count - 1)  # the table's last row may not be read past its end
+    first = 0 if across else min(count, stackable(job))
+    if first:
         stacked = add_any_stacks(job, first)
         total, pairs, low = stacked.weight, stacked.pairs, stacked.lowest
     while first < count:

@@ -28,6 +28,7 @@ cdef enum:
     # Each new shift gains some 50 bits on the last, and a double spans 2100.
     MOST_SHIFTS = 44
     DEPTH = 8  # rows, or tiles of cross products, that are added at once
+    TALLEST = 256  # the same for short rows
 
 
 cdef struct Summing:

@@ -55,7 +55,11 @@ cdef void sum_block(Block* block, Summing* job) noexcept nogil:
         and rows.width > (48 if rows.count > 256 and goes_across(rows) else 2 * LANES)
         and (not job.weights or job.weights.count == 1)
     ):
-        arrange(block, turned(rows), rows.count < (2 * LANES if job.omit else LANES), 0)
+        if job.omit:
+            across = rows.count < 2 * LANES
+        else:
+            across = rows.count < LANES and rows.row_step != element_size(rows.single)
+        arrange(block, turned(rows), across, 0)
         arrange(block, turned(job.weights), True, 0)
         job.sums = vectors_in(block, rows.vectors * FIELDS)
         sum_columns(job, 0)
