@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.awkward import LAYOUTS
 
-# Around each vector width, the switch between short and long rows, and the switches to BLAS.
+# Around each vector width, the switch between short and long rows, and those to other methods.
 WIDTHS = st.sampled_from(
     [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 15, 16, 17, 31, 32, 33, 40, 48, 49, 64, 65, 77, 129, 200]
 )

@@ -20,6 +20,8 @@ from fastprml.probability._validation import class_table
 
 _NATIVE_ENTRIES = 80**2  # of a loss matrix; beyond it, BLAS is faster
 _MOST_SINGLE_TERMS = 160  # a running float32 sum of more could be out by 1e-5
+# Many decisions fill vectors of their own. Then a float32 sum goes in runs, to the same bound.
+_FEW_DECISIONS, _ENTRIES_BY_ROWS, _TERMS_BY_ROWS = 40, 320**2, 32 * 128
 
 
 def expected_loss(posteriors: ArrayLike, loss: ArrayLike) -> Array:
@@ -44,12 +46,19 @@ def expected_loss(posteriors: ArrayLike, loss: ArrayLike) -> Array:
     table = class_table(posteriors, "posteriors")
     matrix = _loss_matrix(loss, posteriors, table.shape[-1])
     dtype = float_type(table)
+    out = empty_table(table, dtype, matrix.shape[1])
+    in_range = _in_range(matrix, dtype)
     computing = dtype if len(matrix) <= _MOST_SINGLE_TERMS else FLOAT64
-    if (by_decision := _for_kernels(matrix, computing)) is not None:
-        out = empty_table(table, dtype, matrix.shape[1])
-        valid = DECISIONS[computing].risks(out, table, by_decision, SUM_TOLERANCE)
+    suits_rows = (
+        _FEW_DECISIONS * len(matrix) < matrix.size <= _ENTRIES_BY_ROWS
+        and len(matrix) <= _TERMS_BY_ROWS
+    )
+    if in_range and suits_rows and table.dtype == dtype and out.flags.c_contiguous:
+        valid = DECISIONS[dtype].row_risks(out, table, dense(matrix, dtype), SUM_TOLERANCE)
+    elif in_range and matrix.size <= _NATIVE_ENTRIES:
+        valid = DECISIONS[computing].risks(out, table, dense(matrix.T, computing), SUM_TOLERANCE)
     else:
-        out, risks = empty((*table.shape[:-1], matrix.shape[1]), dtype), Risks(matrix, computing)
+        out, risks = empty(out.shape, dtype), Risks(matrix, computing)
         valid = DISTRIBUTIONS[computing].are_distributions(table, SUM_TOLERANCE)
         map_rows(lambda index, _: risks(table[index], out[index]), table.shape[:-1], risks.rows)
     if not valid:
@@ -89,9 +98,10 @@ def decide(
     threshold = -1.0 if reject_threshold is None else _threshold(reject_threshold, table)
     out, limits = empty(table.shape[:-1], np.dtype(np.intp)), (SUM_TOLERANCE, threshold)
     choose = DECISIONS[working_type(table) if matrix is None else FLOAT64].choose
-    by_decision = None if matrix is None else _for_kernels(matrix, FLOAT64)
-    if matrix is None or by_decision is not None:
-        valid = choose(out, table, by_decision, None, *limits)
+    if matrix is None:
+        valid = choose(out, table, None, None, *limits)
+    elif _in_range(matrix, FLOAT64) and matrix.size <= _NATIVE_ENTRIES:
+        valid = choose(out, table, dense(matrix.T, FLOAT64), None, *limits)
     else:
         risks = Risks(matrix, FLOAT64)
 
@@ -133,11 +143,10 @@ def _loss_matrix(loss: ArrayLike, posteriors: ArrayLike, classes: int) -> Array:
     return matrix
 
 
-def _for_kernels(matrix: Array, dtype: DType) -> Array | None:
-    """The losses by decision, or None if they are too many, or are not finite in ``dtype``."""
+def _in_range(matrix: Array, dtype: DType) -> bool:
+    """Whether the losses are finite in ``dtype``. NaN and -inf are errors."""
     total, lowest, highest = extent(matrix)
     if not math.isfinite(total):
         advice = "Pass finite losses, or inf to rule a decision out."
         refuse(matrix, "loss", lambda entry: ~(entry > -np.inf), advice)
-    in_range = max(-lowest, highest) < (math.inf if dtype is FLOAT64 else 1e38)
-    return dense(matrix.T, dtype) if in_range and matrix.size <= _NATIVE_ENTRIES else None
+    return max(-lowest, highest) < (math.inf if dtype is FLOAT64 else 1e38)

@@ -1,5 +1,6 @@
 """Weighted sums over samples."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -7,16 +8,17 @@ import numpy as np
 from fastprml._arrays import FLOAT64, Array, DType
 from fastprml._input.options import check_cells
 from fastprml._run.memory import by_stride, empty
-from fastprml.probability._kernels import BLOCK, MOMENTS
+from fastprml.probability._kernels import MOMENTS
 
 Statistic = Literal["total", "mean", "variance"]
 # Whether every result is finite; then the sum, the least and the greatest of the series' masses. A
 # mass is the sum of the weights, or a total itself. A negative term makes their sum NaN.
 Report = tuple[bool, float, float, float]
 
-# Beyond this many entries, or columns, a covariance is faster through BLAS.
-_NATIVE_ENTRIES = 128**2
-_NATIVE_COLUMNS = 2048
+# Beyond any of these, a covariance is faster in two passes.
+_MOST_ENTRIES, _MOST_COLUMNS = 100**2, 2048
+_FEW_COLUMNS = 36  # on each side, for complete rows in C order
+_PIECE = 2048  # rows; a piece of a table that has to be decoded is held whole
 
 
 def reduce_series(
@@ -61,47 +63,48 @@ def mean_and_covariance(
     """The means of the columns of ``x`` and then ``y``, their covariance, and if all are finite."""
     shape = x.shape[1], (x if y is None else y).shape[1]
     columns = x.shape[1] + (0 if y is None else y.shape[1])
-    if shape[0] * shape[1] > _NATIVE_ENTRIES or columns > _NATIVE_COLUMNS:
+    has_long_rows = min(shape) > _FEW_COLUMNS and not omit and x.strides[1] == x.itemsize
+    if has_long_rows or shape[0] * shape[1] > _MOST_ENTRIES or columns > _MOST_COLUMNS:
         way_out = "Rows are samples and columns are variables: is it transposed?"
         check_cells(shape, "The covariance", way_out)
-        return _through_blas(x, y, weights, weight_scale, omit, ddof)
+        return _in_two_passes(x, y, weights, weight_scale, omit, ddof)
     mean, result = np.empty(columns), np.empty(shape)
     finite = MOMENTS[FLOAT64].covariance(x, y, weights, weight_scale, omit, ddof, mean, result)
     return mean, result, finite
 
 
-def _through_blas(
+@np.errstate(all="ignore")
+def _in_two_passes(
     x: Array, y: Array | None, weights: Array | None, weight_scale: float, omit: bool, ddof: float
 ) -> tuple[Array, Array, bool]:
-    tables = [x] if y is None else [x, y]
-    w = np.ones(len(x)) if weights is None else np.multiply(weights, weight_scale, dtype=FLOAT64)
-    with np.errstate(all="ignore"):
+    tables, w = [x] if y is None else [x, y], None
+    if omit or weights is not None:
+        w = (
+            np.ones(len(x))
+            if weights is None
+            else np.multiply(weights, weight_scale, dtype=FLOAT64)
+        )
         for table in tables if omit else ():
             w[np.isnan(np.maximum.reduce(table, axis=1))] = 0
-        weighted = w if omit or weights is not None else None
-        shifts = [reduce_series("mean", table.T, FLOAT64, weighted)[0] for table in tables]
-        residuals = [np.zeros(len(shift)) for shift in shifts]
-        products = None
-        rows = max(8 * BLOCK // sum(map(len, shifts)), 256)
-        for start in range(0, len(x), rows):
-            roots = np.sqrt(w[start : start + rows])
-            blocks = []
-            for table, shift, residual in zip(tables, shifts, residuals, strict=True):
-                block = np.subtract(table[start : start + rows], shift, dtype=FLOAT64)
-                if weighted is not None:
-                    block[roots == 0] = 0
-                    block *= roots[:, None]
-                residual += roots @ block
-                blocks.append(block)
-            product = blocks[0].T @ blocks[-1]
-            products = product if products is None else np.add(products, product, out=products)
-        assert products is not None
-        # The shifts are the means as rounded. What is left matters if the spread is as small.
-        total = w.sum()
-        offsets = [residual / total for residual in residuals]
-        mean = np.concatenate(shifts) + np.concatenate(offsets)
-        products -= np.outer(offsets[0] * np.sqrt(total), offsets[-1] * np.sqrt(total))
-        # As in the kernels, from the pairs of weights: the sum of their squares would cancel.
-        divisor = total * (1 - ddof) + 2 * ddof * (w[1:] @ w[:-1].cumsum() / total)
-        products /= divisor if divisor > total * max(ddof - 1, 0) * 2.0**-46 else np.nan
+    shifts = [reduce_series("mean", table.T, FLOAT64, w)[0] for table in tables]
+    shape = len(shifts[0]) + 1, len(shifts[-1]) + 1
+    # Threads share the squares of a large result, and the rows for a small one.
+    pieces = max(min(len(x) // 1024, 2 * (2**18 // math.prod(shape)), 32) // 2 * 2, 1)
+    parts = np.zeros((pieces, *shape))
+    for start in range(0, len(x), pieces * _PIECE):
+        rows = slice(start, start + pieces * _PIECE)
+        own = [table[rows] for table in tables]
+        MOMENTS[FLOAT64].add_scatter(
+            parts, own[0], own[-1], shifts[0], shifts[-1], None if w is None else w[rows]
+        )
+    sums, total = parts.sum(axis=0) if pieces > 1 else parts[0], len(x) if w is None else w.sum()
+    # The shifts are the means as rounded. What is left matters if the spread is as small.
+    offsets = [sums[:-1, -1] / total] + ([] if y is None else [sums[-1, :-1] / total])
+    products = np.outer(offsets[0] * np.sqrt(total), offsets[-1] * np.sqrt(total))
+    np.subtract(sums[:-1, :-1], products, out=products)
+    # As in the kernels, from the pairs of weights: the sum of their squares would cancel.
+    pairs = total * (total - 1) / 2 if w is None or not ddof else (w[1:] * w[:-1].cumsum()).sum()
+    divisor = total * (1 - ddof) + 2 * ddof * (pairs / total)
+    products /= divisor if divisor > total * max(ddof - 1, 0) * 2.0**-46 else np.nan
+    mean = np.concatenate(shifts) + np.concatenate(offsets)
     return mean, products, bool(np.isfinite(products).all())

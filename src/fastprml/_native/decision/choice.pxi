@@ -1,13 +1,17 @@
 # Expected losses, and the decisions that minimise them.
 #
 # Needs: tiles/operands.pxi, tiles/blocks.pxi, tiles/rows.pxi, tiles/writing.pxi,
-#   tiles/reductions.pxi, tiles/validation.pxi, tiles/multiply.pxi
+#   tiles/reductions.pxi, tiles/validation.pxi, tiles/multiply.pxi, probability/patches.pxi
 
 cimport numpy as cnp
+from libc.string cimport memcpy
+from libcpp.vector cimport vector
 
 from fastprml._native.run.pool cimport Block, launch
+from fastprml._native.simd.sums cimport first_lanes, lane_numbers
 from fastprml._native.simd.vector cimport (
-    EPSILON, INF, LANES, SINGLE, absolute, all_lanes, fma, minimum, real, select, splat, store, vec,
+    EPSILON, INF, LANES, SINGLE, absolute, all_lanes, fma, mask, minimum, prefetch, real, select,
+    splat, store, store_first, vec,
 )
 
 
@@ -57,6 +61,93 @@ def risks(cnp.ndarray out, cnp.ndarray posteriors, cnp.ndarray by_decision, doub
     describe_rows(&job.out, out, False)
     job.losses, job.tolerance = losses_in(by_decision), tolerance
     return launch(risks_block, &job, plan_rows(&job.posteriors, 2 + job.losses.decisions // 8, 2))
+
+
+cdef enum:
+    SINGLE_TERMS = 128  # in one running float32 sum
+
+
+cdef struct RowRiskJob:
+    Table posteriors
+    const real* loss  # and after its columns one of ones, which sums each row
+    Py_ssize_t pitch, decisions
+    real* out
+    real tolerance
+
+
+cdef inline bint write_patch(
+    const RowRiskJob* job, Factors factors, int vectors, real* out, Py_ssize_t count,
+    Py_ssize_t width,
+) noexcept nogil:
+    """Writes `count` rows of `width` risks. A patch that they do not fill checks the rows."""
+    cdef vec[PATCH_ROWS * PATCH_VECTORS] sums, more
+    cdef Py_ssize_t done, classes = job.posteriors.width, rest = width - (vectors - 1) * LANES
+    cdef mask valid = first_lanes(LANES)
+    cdef int row, v
+    cdef vec low = multiply_patch(factors, vectors, sums)
+    for done from SINGLE_TERMS <= done < (classes if SINGLE else 0) by SINGLE_TERMS:
+        factors.left += SINGLE_TERMS * factors.step
+        factors.right += SINGLE_TERMS * factors.pitch
+        factors.terms = min(classes - done, <Py_ssize_t> SINGLE_TERMS)
+        low = minimum(low, multiply_patch(factors, vectors, more))
+        for row in range(PATCH_ROWS):
+            for v in range(vectors):
+                sums[row * vectors + v] = sums[row * vectors + v] + more[row * vectors + v]
+    for row in range(PATCH_ROWS):
+        valid = valid & (absolute(sums[(row + 1) * vectors - 1] - 1.0) <= job.tolerance)
+        for v in range(vectors):
+            if row < count and v == vectors - 1 and rest < LANES:
+                store_first(out + v * LANES, rest, sums[row * vectors + v])
+            elif row < count:
+                store(out + v * LANES, sums[row * vectors + v])
+        out += job.decisions
+    return rest == LANES or all_lanes((valid | (lane_numbers() != <real> rest)) & (low >= 0.0))
+
+
+cdef bint row_risks_block(const void* address, Block* block) noexcept nogil:
+    cdef const RowRiskJob* job = <const RowRiskJob*> address
+    cdef Rows* rows = own_rows(block, &job.posteriors)
+    cdef Py_ssize_t[PATCH_ROWS] offsets
+    cdef Py_ssize_t first, row, at, count, left
+    cdef Py_ssize_t pitch = rows.row_step, strip = PATCH_VECTORS * LANES
+    cdef Py_ssize_t terms = min(rows.width, <Py_ssize_t> SINGLE_TERMS) if SINGLE else rows.width
+    cdef Factors factors = Factors(NULL, &offsets[0], rows.column_step, NULL, job.pitch, terms)
+    cdef real* out
+    cdef bint valid = True
+    for first from 0 <= first < rows.count by PATCH_ROWS:
+        count = rows.count - first
+        for row in range(PATCH_ROWS):
+            offsets[row] = min(row, count - 1) * pitch
+        factors.left, factors.right = rows.data + first * pitch, job.loss
+        out, left = job.out + (block.start + first) * job.decisions, job.decisions
+        for at from 0 <= at < PATCH_ROWS * min(pitch, 2048) by 64:
+            prefetch(<void*> (<size_t> factors.left + at + max(PATCH_ROWS * pitch, 2048)))
+        for at from 0 <= at < PATCH_ROWS * left * <Py_ssize_t> sizeof(real) by 64:
+            prefetch(<void*> (<size_t> out + PATCH_ROWS * left * sizeof(real) + at + 1024))
+        while left >= strip:
+            write_patch(job, factors, 3, out, count, PATCH_VECTORS * LANES)
+            factors.right, out, left = factors.right + strip, out + strip, left - strip
+        if left >= 2 * LANES:
+            valid &= write_patch(job, factors, 3, out, count, left)
+        elif left >= LANES:
+            valid &= write_patch(job, factors, 2, out, count, left)
+        else:
+            valid &= write_patch(job, factors, 1, out, count, left)
+    return valid
+
+
+def row_risks(cnp.ndarray out, cnp.ndarray posteriors, cnp.ndarray loss, double tolerance):
+    """As `risks`, with no tile turned. `out` is in C order, and all have the build's type."""
+    cdef RowRiskJob job
+    cdef Py_ssize_t k, width = cnp.PyArray_DIM(loss, 1), pitch = (width // LANES + 1) * LANES
+    cdef vector[real] memory = vector[real](len(loss) * pitch + LANES, 1)
+    cdef real* aligned = memory.data() + -<size_t> memory.data() % sizeof(vec) // sizeof(real)
+    for k in range(len(loss)):
+        memcpy(aligned + k * pitch, cnp.PyArray_GETPTR1(loss, k), width * sizeof(real))
+    describe_rows(&job.posteriors, posteriors, False)
+    job.loss, job.pitch, job.decisions = aligned, pitch, width
+    job.out, job.tolerance = <real*> cnp.PyArray_DATA(out), tolerance
+    return launch(row_risks_block, &job, plan_rows(&job.posteriors, 2 + width // 8, 2))
 
 
 cdef inline vec least_risky(

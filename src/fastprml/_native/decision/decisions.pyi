@@ -6,6 +6,7 @@ class Kernels(Protocol):
     def risks(
         self, out: Array, posteriors: Array, by_decision: Array, tolerance: float
     ) -> bool: ...
+    def row_risks(self, out: Array, posteriors: Array, loss: Array, tolerance: float) -> bool: ...
     def choose(
         self,
         out: Array,

@@ -4,6 +4,7 @@ cdef enum:
     WIDENS = 0
 
 include "../tiles/engine.pxi"
+include "../probability/patches.pxi"
 include "choice.pxi"
 include "calibration.pxi"
 include "priors.pxi"

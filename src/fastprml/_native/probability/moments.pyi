@@ -28,6 +28,15 @@ class Kernels(Protocol):
         mean: Array,
         out: Array,
     ) -> bool: ...
+    def add_scatter(
+        self,
+        parts: Array,
+        x: Array,
+        y: Array,
+        x_centres: Array,
+        y_centres: Array,
+        weights: Array | None,
+    ) -> None: ...
     def log_density(
         self,
         points: Array,
