@@ -143,6 +143,16 @@ CALLS = [
     ),
     call(combine, P, P[::-1], prior, classes="0 1 2", **pair),
     call(fp.calibration_error, P, labels, **pair),
+    call(fp.calibration_error, P, labels, bins=3, strategy="quantile", **weighted),
+    call(fp.choose_reject_threshold, P, labels, max_error=0.6, **weighted),
+    call(
+        fp.estimate_priors,
+        P,
+        training_priors=prior,
+        sample_weight=w,
+        rows="0 sample_weight",
+        classes="0 training_priors",
+    ),
     call(fp.reliability_curve, P[:, 1], flags, bins=3, **pair),
     call(fp.fit_temperature, Z, labels, **pair),
     call(fp.minkowski_loss, x, y, 1.5, **weighted, **omit),
@@ -168,7 +178,7 @@ CALLS = [
 # What takes no arrays, and what is called above under another name.
 ELSEWHERE = {
     *("get_num_threads", "set_num_threads", "show_config", "polynomial_term_count"),
-    *("differential_entropy", "transform_density"),
+    *("differential_entropy", "transform_density", "save", "load"),
     *("fit_multivariate_polynomial", "combine_posteriors"),
 }
 
