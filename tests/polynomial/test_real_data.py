@@ -102,7 +102,7 @@ def counting(monkeypatch, owner, name):
 
 def test_many_folds_refit_only_those_with_far_rows(monkeypatch, rng):
     x, y = rng.lognormal(size=20_000), rng.normal(size=20_000)
-    fits = counting(monkeypatch, _validation.Rows, "fit")
+    fits = counting(monkeypatch, _validation, "_fit")
     fp.select_polynomial(x, y, range(8), folds=np.arange(len(x)) // 10)
     assert len(fits) < 60
 

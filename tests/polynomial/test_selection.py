@@ -1,6 +1,7 @@
 """Cross-validation against exact refits of every fold."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -74,6 +75,48 @@ def test_shuffled_folds_skip_absent_rows(rng):
         total += ((np.polyval(curve, x[part]) - y[part]) ** 2).sum()
     assert found.validation_rms[2, 0] == pytest.approx(np.sqrt(total / len(x)), rel=1e-11)
     assert repr(pickle.loads(pickle.dumps(found))) == repr(found)
+
+
+@pytest.mark.parametrize(("size", "folds"), [(32_769, 2), (131_073, 255), (70_000, 256)])
+def test_a_seed_gives_numpys_permutation(rng, size, folds):
+    x, y, sigma = rng.poisson(9, size), rng.standard_t(2, size), rng.uniform(1, 3, size)
+    y[:20_000:3], ours, theirs = np.nan, np.random.default_rng(3), np.random.default_rng(3)
+    y = np.append(np.full(20_000, np.nan), y)
+    x, sigma = np.resize(x, len(y)), np.resize(sigma, len(y))
+    found = fp.select_polynomial(x, y, [0], folds=folds, seed=ours, sigma=sigma, nan_policy="omit")
+    weights, y = sigma[~np.isnan(y)] ** -2, y[~np.isnan(y)]
+    total, weight, moment = 0, weights.sum(), weights @ y
+    for part in np.array_split(theirs.permutation(len(y)), folds):
+        mean = (moment - weights[part] @ y[part]) / (weight - weights[part].sum())
+        total += weights[part] @ (y[part] - mean) ** 2
+    assert found.validation_rms.item() == pytest.approx(np.sqrt(total / len(y)), rel=1e-11)
+    assert ours.random() == theirs.random()
+
+
+def test_a_far_row_and_a_bad_one_late_in_a_long_series(rng):
+    x, y = np.append(rng.random(40_000), 1e6), rng.normal(size=40_001)
+    y[::5][:-1] = np.nan
+    found = fp.select_polynomial(x, y, [1], folds="loo", nan_policy="omit")
+    kept = ~np.isnan(y[:-1])
+    error = np.polyval(np.polyfit(x[:-1][kept], y[:-1][kept], 1), 1e6) - y[-1]
+    others = np.nanvar(y[:-1]) * kept.sum()
+    assert found.validation_rms.item() ** 2 * 32_001 == pytest.approx(error**2 + others, rel=1e-5)
+    x[39_999] = np.inf
+    with pytest.raises(ValueError, match=r"x\[39999\] is inf"):
+        fp.select_polynomial(x, y, [1], nan_policy="omit")
+
+
+@pytest.mark.process
+@pytest.mark.parametrize("folds", [10, "loo"])
+def test_extra_memory_is_under_a_tenth_of_the_input(rng, folds):
+    x, y = rng.random((2, 2_000_000))
+    y[::7] = np.nan
+    fp.select_polynomial(x[:99], y[:99], range(4), nan_policy="omit")
+    tracemalloc.start()
+    fp.select_polynomial(x, y, range(4), folds=folds, nan_policy="omit")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < (x.nbytes + y.nbytes) / 10
 
 
 def test_datetimes(rng):

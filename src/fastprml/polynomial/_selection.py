@@ -3,30 +3,27 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array
+from fastprml._arrays import Array
 from fastprml._input.axes import check_rows
-from fastprml._input.integers import EXACT_INTEGERS
-from fastprml._input.labels import as_labels, sorted_codes
-from fastprml._input.options import NanPolicy, check_choice, omits_missing, whole_number
-from fastprml._input.refusal import refuse
-from fastprml.polynomial._abscissa import abscissa_of
+from fastprml._input.options import NanPolicy, omits_missing
 from fastprml.polynomial._fit import PolynomialFit, fit_polynomial
-from fastprml.polynomial._records import ROUNDOFF, SIGMA, Options
+from fastprml.polynomial._folds import Rows, split
+from fastprml.polynomial._records import ROUNDOFF, Options
 from fastprml.polynomial._samples import (
+    ONE_SERIES,
     check_degree,
     check_one_series,
     check_ridge,
-    check_values,
     read_samples,
 )
-from fastprml.polynomial._validation import Rows, by_folds, leave_one_out
+from fastprml.polynomial._solvers import Problem
+from fastprml.polynomial._validation import by_folds, leave_one_out
 
 Candidate = TypeVar("Candidate", int, float)
 
@@ -124,28 +121,16 @@ def select_polynomial(
     omit, shift, own_y = omits_missing(nan_policy), intercept and not penalize_intercept, y
     x, y, given, weighting, *_ = read_samples(x, y, sample_weight, sigma, 0, shift)
     weights = check_one_series(x, y, given, weighting)
-    order, bounds = _split(folds, seed, check_values(x, y, given, weighting, omit))
-    ticks = x[order]
-    large = x.dtype.kind in "iu" and max(int(ticks.max()), -int(ticks.min())) > EXACT_INTEGERS
-    abscissa, root, penalties = abscissa_of(ticks, every_row=large), 1.0, ridges
+    options = Options(0, intercept, 0.0, penalize_intercept)
+    rows = Rows(Problem(x, y, weights, weighting, omit, options, ONE_SERIES))
+    parts = split(folds, seed, rows)
     with np.errstate(all="ignore"):
-        targets = y[order].astype(FLOAT64, copy=False)
-        unit = 2.0 ** (np.frexp(max(targets.max(), -targets.min()))[1].item() - 1)
-        targets /= unit
-        if weights is not None:
-            weights, root = _relative_weights(weights[order].astype(FLOAT64, copy=False), weighting)
-            penalties = [
-                ridge and min(max(ridge / root / root, sys.float_info.min), sys.float_info.max)
-                for ridge in ridges
-            ]
-        shared = Options(0, intercept, 0.0, penalize_intercept, -abscissa.origin, abscissa.unit)
-        rows = Rows(abscissa.place(ticks), targets, weights, shared)
-        if bounds is None or len(bounds) > len(order):
-            sums = leave_one_out(rows, degrees, penalties)
+        if parts is None:
+            sums = leave_one_out(rows, degrees, ridges)
         else:
-            sums = by_folds(rows, bounds, degrees, penalties)
-        training, validation = np.sqrt(np.where(np.isnan(sums), np.inf, sums) / len(order))
-        rounding = 8 * ROUNDOFF * (1 if weights is None else np.sqrt(weights.mean()))
+            sums = by_folds(rows, parts, degrees, ridges)
+        training, validation = np.sqrt(np.where(np.isnan(sums), np.inf, sums) / rows.count)
+        rounding = 8 * ROUNDOFF * math.sqrt(rows.mean_weight())
     score, degree, minus_ridge = min(
         (max(score, rounding), degree, -ridge)
         for degree, scores in zip(degrees, validation.tolist(), strict=True)
@@ -168,22 +153,13 @@ def select_polynomial(
         nan_policy=nan_policy,
     )
     with np.errstate(all="ignore"):
-        power = round(math.log2(unit) + math.log2(root))
+        power = round(math.log2(rows.unit) + math.log2(rows.root))
         training, validation = np.ldexp(training, power), np.ldexp(validation, power)
     if validation.min() == np.inf:
         raise ValueError("The scores overflow float64. Scale y or the weights, and select again.")
     return PolynomialSelection(
         np.array(degrees), np.array(ridges), training, validation, degree, -minus_ridge, best
     )
-
-
-def _relative_weights(given: Array, weighting: int) -> tuple[Array, float]:
-    """The weights over ``root**2``, and ``root``: a power of two that brings the largest near 1."""
-    if weighting == SIGMA:
-        root = 2.0 ** min(-math.frexp(given.min())[1], 1023)
-        return (given * root) ** -2, root
-    root = 2.0 ** (math.frexp(given.max())[1] // 2)
-    return given / root / root, root
 
 
 def _candidates(
@@ -197,44 +173,3 @@ def _candidates(
     if not candidates:
         raise ValueError(f"{name} is empty. Pass at least one candidate.")
     return candidates
-
-
-def _split(folds: Any, seed: Any, present: Array) -> tuple[Array, Array | None]:
-    """The rows that are present, fold by fold, and the folds' bounds: None for one row each."""
-    rows = np.flatnonzero(present)
-    if len(rows) < 2:
-        raise ValueError(
-            f"x and y have {len(rows)} usable samples. Cross-validation needs 2 or more."
-        )
-    if isinstance(folds, str):
-        check_choice(folds, "folds", ("loo",))
-        return rows, None
-    column = as_labels(folds, "folds")
-    if not (ids := column.values).ndim:
-        count = whole_number(folds, "folds", 2)
-        if count > len(rows):
-            raise ValueError(
-                f"folds is {count}, but there are {len(rows)} samples. Pass fewer, or 'loo'."
-            )
-        size, extra = divmod(len(rows), count)
-        np.random.default_rng(seed).shuffle(rows)
-        return rows, np.arange(count + 1) * size + np.minimum(np.arange(count + 1), extra)
-    if ids.shape != present.shape:
-        raise ValueError(
-            f"folds has shape {ids.shape}. Pass an id for each of the {len(present)} samples."
-        )
-    if ids.dtype.kind not in "iu" or column.gaps is not None or column.categories is not None:
-        ids = sorted_codes(column, "folds")[0]
-        if (gaps := (ids < 0) & present).any():
-            refuse(column.as_array(), "folds", gaps, ", which is missing. Pass an id.")
-    ids = ids[rows]
-    if ids.dtype.kind in "iu" and ids.min() >= 0 and ids.max() < 2**16:
-        ids = ids.astype(np.uint16)  # which NumPy sorts by radix
-    order = np.argsort(ids, kind="stable")
-    ids = ids[order]
-    changes = np.flatnonzero(ids[1:] != ids[:-1]) + 1
-    if not len(changes):
-        raise ValueError(
-            f"folds has one id, {column.as_array()[rows[0]]}. Pass 2 or more different ones."
-        )
-    return rows[order], np.concatenate([[0], changes, [len(rows)]])

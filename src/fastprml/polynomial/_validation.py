@@ -2,12 +2,14 @@
 
 import itertools
 import math
+import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from fastprml._arrays import FLOAT64, Array
+from fastprml.polynomial._folds import Folds, Rows
 from fastprml.polynomial._records import (
     BUILDS,
     CONDITION,
@@ -19,8 +21,6 @@ from fastprml.polynomial._records import (
     ROUNDOFF,
     SOLVED,
     SPREAD,
-    UNWEIGHTED,
-    Options,
     basis_of,
     start_of,
     whitener_diagonal,
@@ -34,44 +34,42 @@ Records = tuple[Array, Array]
 _TOLERANCE = 1e-9
 
 
-class Rows(NamedTuple):
-    """Valid rows of positive weight, with y of about unit size, and the options they share."""
+def _fit(rows: Rows, degree: int, ridge: float, without: Array | None = None) -> Records | None:
+    """The records of a fit, on the scale of `Rows.read`, or None if it is not determined."""
+    x, y, weights, weighting, omit, *_ = rows.problem
+    if without is not None and weights is None:
+        weights, weighting = np.ones(len(y), bool), RELATIVE
+        weights[without] = False
+    elif without is not None:
+        y, omit = y.astype(FLOAT64), True
+        y[without] = np.nan
+    options = rows.options._replace(degree=degree, ridge=ridge)
+    solver, failed = solve(rows.abscissa.for_kernels(x), y, weights, weighting, omit, options)
+    if failed:
+        return None
+    design, solution = solver.design.copy(), solver.solution / rows.unit
+    design[DESIGN_SCALARS + degree + 1] *= rows.root
+    solution[RESIDUAL_NORM] /= rows.root
+    return design, solution
 
-    x: Array
-    y: Array
-    weights: Array | None
-    shared: Options
 
-    @property
-    def weighting(self) -> int:
-        return UNWEIGHTED if self.weights is None else RELATIVE
+def _residuals(rows: Rows, degree: int, records: Records, x: Array, y: Array) -> Array:
+    return evaluate(RESIDUAL, rows.options._replace(degree=degree), *records, x, y=y)[:, 0]
 
-    def options(self, degree: int, ridge: float) -> Options:
-        return self.shared._replace(degree=degree, ridge=ridge)
 
-    def fit(self, degree: int, ridge: float, without: slice | None = None) -> Records | None:
-        """The records of a fit, or None if the rows cannot determine it."""
-        x, y, weights = self[:3]
-        if without:
-            weights = np.ones(len(y)) if weights is None else weights.copy()
-            weights[without] = 0
-        weighting = UNWEIGHTED if weights is None else RELATIVE
-        solver, failed = solve(x, y, weights, weighting, False, self.options(degree, ridge))
-        return None if failed else (solver.design, solver.solution)
+def _sum_of_squares(errors: Array, weights: Array | None) -> float:
+    return float(np.einsum("i,i", errors, errors if weights is None else errors * weights))
 
-    def residuals(self, degree: int, records: Records, part: slice = slice(None)) -> Array:
-        options = self.options(degree, 0.0)
-        return evaluate(RESIDUAL, options, *records, self.x[part], y=self.y[part])[:, 0]
 
-    def refit(self, degree: int, ridge: float, parts: list[slice]) -> float:
-        """The weighted sum of squares over some parts, each predicted from all the other rows."""
-        total = 0.0
-        for part in parts:
-            if not (records := self.fit(degree, ridge, part)):
-                return math.inf
-            squares = self.residuals(degree, records, part) ** 2
-            total += squares.sum() if self.weights is None else squares @ self.weights[part]
-        return total
+def _refit(rows: Rows, degree: int, ridge: float, parts: Iterable[Array]) -> float:
+    """The weighted sum of squares over some parts, each predicted from all the other rows."""
+    total = 0.0
+    for part in parts:
+        if not (records := _fit(rows, degree, ridge, part)):
+            return math.inf
+        x, y, weights = rows.read(part)
+        total += _sum_of_squares(_residuals(rows, degree, records, x, y), weights)
+    return total
 
 
 def leave_one_out(rows: Rows, degrees: list[int], ridges: list[float]) -> Array:
@@ -79,39 +77,42 @@ def leave_one_out(rows: Rows, degrees: list[int], ridges: list[float]) -> Array:
 
     Leaving a row out divides its residual by 1 less its leverage.
     """
-    scores = np.full((2, len(degrees), len(ridges)), np.inf)
+    scores, fits = np.full((2, len(degrees), len(ridges)), np.inf), {}
     for (i, degree), (j, ridge) in itertools.product(enumerate(degrees), enumerate(ridges)):
-        if not (records := rows.fit(degree, ridge)):
-            continue
-        condition = records[0][CONDITION, 0]
-        # Past 1e6 the Gram matrix was exact, and only the rounding of its factor counts.
-        doubt = ROUNDOFF * max(min(condition, 1e6), math.sqrt(condition), 1e3)
-        slack = evaluate(SPREAD, rows.options(degree, ridge), *records, rows.x)[:, 0]
-        slack *= slack
-        if rows.weights is not None:
-            slack *= rows.weights
-        np.subtract(1, slack, out=slack)
-        doubtful = np.flatnonzero(~(slack > doubt / (doubt + _TOLERANCE / 10)))
-        errors = rows.residuals(degree, records)
-        errors /= slack
-        errors[doubtful] = 0
-        total = np.einsum("i,i", errors, errors if rows.weights is None else errors * rows.weights)
-        refitted = rows.refit(degree, ridge, [slice(k, k + 1) for k in doubtful])
-        scores[:, i, j] = records[1][RESIDUAL_NORM, 0] ** 2, total + refitted
+        if records := _fit(rows, degree, ridge):
+            fits[i, j], scores[:, i, j] = records, (records[1][RESIDUAL_NORM, 0] ** 2, 0)
+    for piece, present in rows.pieces():
+        x, y, weights = rows.read(present)
+        for (i, j), records in fits.items():
+            condition = records[0].item(CONDITION)
+            # Past 1e6 the Gram matrix was exact, and only the rounding of its factor counts.
+            doubt = ROUNDOFF * max(min(condition, 1e6), math.sqrt(condition), 1e3)
+            slack = evaluate(SPREAD, rows.options._replace(degree=degrees[i]), *records, x)[:, 0]
+            slack *= slack
+            if weights is not None:
+                slack *= weights
+            np.subtract(1, slack, out=slack)
+            errors = _residuals(rows, degrees[i], records, x, y)
+            errors /= slack
+            if not slack.min(initial=1) > (least := doubt / (doubt + _TOLERANCE / 10)):
+                errors[doubtful := ~(slack > least)] = 0
+                lone = piece.start + np.flatnonzero(rows.present(piece))[doubtful, None]
+                scores[1, i, j] += _refit(rows, degrees[i], ridges[j], lone)
+            scores[1, i, j] += _sum_of_squares(errors, weights)
     return scores
 
 
-def by_folds(rows: Rows, bounds: Array, degrees: list[int], ridges: list[float]) -> Array:
-    """The same for folds that run from each of ``bounds`` to the next."""
+def by_folds(rows: Rows, folds: Folds, degrees: list[int], ridges: list[float]) -> Array:
+    """The same for folds of several rows."""
     scores = np.full((2, len(degrees), len(ridges)), np.nan)
     # Ridge wants a basis of its own, and can determine degrees that the rows alone cannot.
     for penalized in {ridge > 0 for ridge in ridges}:
         columns = [j for j, ridge in enumerate(ridges) if (ridge > 0) == penalized]
         for top in sorted(set(degrees), reverse=True):
-            if records := rows.fit(top, min(ridges[j] for j in columns)):
+            if records := _fit(rows, top, min(ridges[j] for j in columns)):
                 places = [(i, j) for i, d in enumerate(degrees) if d <= top for j in columns]
                 candidates = [(degrees[i], ridges[j]) for i, j in places]
-                found = _FoldSums(rows, bounds, top, records).score(candidates)
+                found = _FoldSums(rows, folds, top, records).score(candidates)
                 for (i, j), score in zip(places, found, strict=True):
                     if not score.doubtful:
                         scores[:, i, j] = score.training, score.validation
@@ -119,11 +120,14 @@ def by_folds(rows: Rows, bounds: Array, degrees: list[int], ridges: list[float])
     # About a candidate's own fit, only the few folds that hold far rows are still in doubt.
     for i, j in np.argwhere(np.isnan(scores).any(axis=0)).tolist():
         degree, ridge, scores[:, i, j] = degrees[i], ridges[j], np.inf
-        if records := rows.fit(degree, ridge):
-            (score,) = _FoldSums(rows, bounds, degree, records).score([(degree, ridge)])
-            folds = [slice(*bounds[k : k + 2].tolist()) for k in score.doubtful]
+        if records := _fit(rows, degree, ridge):
+            (score,) = _FoldSums(rows, folds, degree, records).score([(degree, ridge)])
+            parts = (
+                np.concatenate([own.copy() for own, *_ in folds.pieces(k, k + 1)])
+                for k in score.doubtful
+            )
             scores[0, i, j] = records[1][RESIDUAL_NORM, 0] ** 2
-            scores[1, i, j] = score.validation + rows.refit(degree, ridge, folds)
+            scores[1, i, j] = score.validation + _refit(rows, degree, ridge, parts)
     return scores
 
 
@@ -142,21 +146,22 @@ class _FoldSums:
     They are about the residuals, and not about y, so that nearly exact fits do not cancel.
     """
 
-    def __init__(self, rows: Rows, bounds: Array, top: int, records: Records) -> None:
+    def __init__(self, rows: Rows, folds: Folds, top: int, records: Records) -> None:
         design, solution = records
-        self.rows, self.bounds, self.top, self.basis = rows, bounds, top, basis_of(design, top + 1)
+        self.rows, self.folds, self.top, self.basis = rows, folds, top, basis_of(design, top + 1)
         self.start, self.tallies = start_of(solution, top + 1)[..., 0], design[:FREEDOM, 0]
         self.weight_scale = design[DESIGN_SCALARS + top + 1, 0] ** 2
-        self.residuals = rows.residuals(top, records)
+        self.records = records
 
     def score(self, candidates: list[tuple[int, float]]) -> list[_Score]:
         """Of each degree and ridge. The folds go in batches, which bounds the memory."""
-        scores, folds = [_Score() for _ in candidates], len(self.bounds) - 1
+        scores, folds = [_Score() for _ in candidates], self.folds.size
         size = max(2**18 // (self.top + 2) ** 2, 64)
+        batches = [(first, min(first + size, folds)) for first in range(0, folds, size)]
         if folds > size:
-            outside = _all_but_each(self._sums(np.append(self.bounds[:-1:size], self.bounds[-1])))
-        for number, first in enumerate(range(0, folds, size)):
-            held_out = self._sums(self.bounds[first : first + size + 1])
+            outside = _all_but_each(np.dstack([self._sums(*own).sum(axis=2) for own in batches]))
+        for number, (first, stop) in enumerate(batches):
+            held_out = self._sums(first, stop)
             training = _all_but_each(held_out)
             if folds > size:
                 training += outside[..., number, None]
@@ -166,22 +171,30 @@ class _FoldSums:
                 score.doubtful += (first + np.flatnonzero(np.isnan(squares))).tolist()
         return scores
 
-    def _sums(self, bounds: Array) -> Array:
-        """Over the rows from each of ``bounds`` to the next, along the last axis."""
-        rows, top, longest = self.rows, self.top, 2**23 // (self.top + 3) ** 2
-        pieces = np.union1d(bounds, np.arange(bounds[0], bounds[-1], longest))
-        sums = np.empty((top + 2, top + 2, len(pieces) - 1))
-        task = rows.x, self.residuals, rows.weights, rows.weighting, rows.options(top, 0.0)
-        BUILDS[FLOAT64].sum_ranges(*task, self.basis, pieces, sums)
-        if len(pieces) == len(bounds):
-            return sums
-        return np.add.reduceat(sums, np.searchsorted(pieces, bounds[:-1]), axis=2)
+    def _sums(self, first: int, stop: int) -> Array:
+        """Of those folds, along the last axis."""
+        rows, top = self.rows, self.top
+        sums, options = (
+            np.zeros((top + 2, top + 2, stop - first)),
+            rows.options._replace(degree=top),
+        )
+        for order, fold, bounds in self.folds.pieces(first, stop):
+            x, y, weights = rows.read(order)
+            evaluate(RESIDUAL, options, *self.records, x, y=y, out=y[:, None])
+            own = np.empty((top + 2, top + 2, len(bounds) - 1))
+            task = x, y, weights, rows.weighting, options
+            BUILDS[FLOAT64].sum_ranges(*task, self.basis, bounds, own)
+            sums[..., fold - first :][..., : own.shape[2]] += own
+            del x, y, weights, task  # before the next are made
+        return sums
 
     def _solve(
         self, degree: int, ridge: float, training: Array, held_out: Array
     ) -> tuple[float, Array]:
         """The sum of squares of all the rows, and of each fold; NaN where it is not accurate."""
-        terms, start, options = degree + 1, self.start, self.rows.options(degree, ridge)
+        terms, start, root = degree + 1, self.start, self.rows.root
+        ridge = ridge and min(max(ridge / root / root, sys.float_info.min), sys.float_info.max)
+        options = self.rows.options._replace(degree=degree, ridge=ridge)
         # What the terms above this degree fitted returns to the residual.
         residual = np.zeros(len(start[0]) + 1)
         residual[terms:-1], residual[-1] = start[0, terms:], 1
@@ -205,7 +218,7 @@ class _FoldSums:
         condition = design[CONDITION, :-1]
         reach = np.sqrt(condition * np.minimum(exposure, condition) * np.abs(squares))
         errors = ROUNDOFF * (sizes[:-1] * reach + 10 * own_sizes**2)
-        fair_share = total / (len(self.bounds) - 1)
+        fair_share = total / self.folds.size
         sound = (errors <= _TOLERANCE / 2 * (squares + fair_share)) & (condition <= 1e13)
         whole_is_sound = (
             reasons[-1] == SOLVED and 10 * ROUNDOFF * sizes[-1] ** 2 <= _TOLERANCE * total

@@ -216,3 +216,25 @@ def partition(
     launch(move_block, &job, blocks)
     if shift:
         launch(sort_block, &job, one_by_one(job.buckets, 2.0 * rows))
+
+
+def undo_swaps(cnp.ndarray draws, cnp.npy_uint32 left, cnp.ndarray codes):
+    """Follow NumPy's shuffle, with `left` places to go, through fewer raw `draws` of 32 bits.
+
+    Gives how many places are then left. The swaps are undone in the bytes of `codes`, if any.
+    """
+    cdef cnp.npy_uint32* partners = <cnp.npy_uint32*> cnp.PyArray_DATA(draws)
+    cdef cnp.npy_uint32 last = left - 1, bits = <cnp.npy_uint32> -1, partner
+    cdef char* code = <char*> (NULL if codes is None else cnp.PyArray_DATA(codes))
+    cdef Py_ssize_t count = cnp.PyArray_SIZE(draws), swaps = 0, i
+    with nogil:
+        for i in range(count):
+            while bits >> 1 >= last:
+                bits >>= 1
+            partners[swaps] = partner = partners[i] & bits
+            swaps += partner <= last  # or else the draw is rejected
+            last = left - 1 - swaps
+        for i in range(swaps if code else 0):
+            partner, last = partners[swaps - 1 - i], left - swaps + i
+            code[partner], code[last] = code[last], code[partner]
+    return left - swaps
