@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Protocol
 
 from fastprml._arrays import Array
@@ -55,6 +56,7 @@ class Kernels(Protocol):
         tolerated: int,
         pilot: Solver | None,
         variables: Variables | None,
+        empty: Callable[..., Array],
     ) -> Solver: ...
     def Expansion(
         self,

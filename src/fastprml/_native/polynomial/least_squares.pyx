@@ -31,6 +31,7 @@ include "expansion.pxi"
 cdef enum:
     WIDEST_PANEL = 512  # series that a pass works on together: a page of each row
     SMALL = 128  # values up to which double-double throughout costs less than the call itself
+    SHORT_SERIES = 64  # rows up to which the choice of nodes would wait for most of the data
     SHORT_PANEL = 40_000  # nanoseconds, up to which the rows of a panel are not cut into blocks
 
 
@@ -79,7 +80,7 @@ cdef class Solver(Results):
 
     def __cinit__(
         self, cnp.ndarray x, cnp.ndarray y, cnp.ndarray weights, int weighting, bint omit,
-        object options, int tolerated, Solver pilot, tuple variables,
+        object options, int tolerated, Solver pilot, tuple variables, object empty,
     ):
         cdef Problem* problem = &self.problem
         cdef int last = max(cnp.PyArray_NDIM(y) - 1, 1), axis
@@ -88,7 +89,7 @@ cdef class Solver(Results):
             series *= cnp.PyArray_DIM(y, axis)
         self.x, self.y, self.weights = x, y, y if weights is None else weights
         self.pilot, self.tolerated = pilot, tolerated
-        self.variables = variables
+        self.variables, self.empty = variables, empty
         if variables is None:
             problem.model = model_of(options)
         else:
@@ -165,6 +166,10 @@ cdef class Solver(Results):
         panel.count = min(self.tiles - first, self.tiles_in_panel)
         for i in range(panel.count):
             self.locate(panel.tiles + i, first + i)
+            if problem.across and problem.rows <= SHORT_SERIES and not problem.shared:
+                prefetch_series(&panel.tiles[i].y, problem.rows, 2 * LANES)
+                if problem.weighting != UNWEIGHTED:
+                    prefetch_series(&panel.tiles[i].weights, problem.rows, 2 * LANES)
             lay_out(problem, panel.tiles + i, memory + i * tile_size(problem))
             begin(problem, panel.tiles + i, panel.memory)
 

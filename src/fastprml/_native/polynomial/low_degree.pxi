@@ -6,8 +6,8 @@
 from fastprml._native.polynomial.products cimport pick, triangle
 from fastprml._native.simd.sums cimport lane_numbers
 from fastprml._native.simd.vector cimport (
-    LANES, all_lanes, fma, fms, fnma, load, load_first, maximum, minimum, prefetch, select, splat,
-    vec,
+    LANES, all_lanes, fma, fms, fnma, load, load_first, maximum, minimum, only, prefetch, select,
+    splat, vec,
 )
 
 cdef enum:
@@ -128,11 +128,13 @@ cdef inline void add_vector(
 
 
 cdef inline void add_stretch(
-    const Batch* tile, int terms, bint gram, bint fresh, Place place, Line x, const vec* root,
-    Line y, vec* table, vec* partial,
+    const Batch* tile, int terms, bint gram, bint fresh, Place place, Line x, vec* root,
+    Line y, vec* table, vec* partial, Weighting weighting, Line weights,
 ) noexcept nogil:
+    # With a `weighting`, this fills `root` from `weights` as it goes, so that the slow square roots
+    # and the reading of the weights overlap the sums.
     cdef Registers held
-    cdef vec at, value
+    cdef vec at, value, scale = pick(tile.design.scale, place.lane)
     cdef int lane = place.lane, k
     cdef Py_ssize_t sums = terms + 1 + gram * triangle(terms), i
     cdef Py_ssize_t whole = place.rows if lane == ACROSS else place.rows // LANES
@@ -149,6 +151,10 @@ cdef inline void add_stretch(
     cdef vec last_x = splat(0), last_root = splat(0)
     if rest:
         last_x = load_first(<double*> (x.data + whole * x.step), rest, last_x)
+        if weighting != UNWEIGHTED:
+            value = load_first(<double*> (weights.data + whole * weights.step), rest, splat(1))
+            root[whole] = only(lane_numbers() < <double> rest, root_of(value, weighting) * scale)
+            last_x = only(root[whole] != 0.0, last_x)
         last_root = root[whole] if root else select(
             lane_numbers() < <double> rest, splat(1), last_root
         )
@@ -165,6 +171,11 @@ cdef inline void add_stretch(
         if gram:
             prefetch(x.data + x.ahead)
         at, value = load(<double*> x.data), load(<double*> y.data)
+        if weighting != UNWEIGHTED:
+            prefetch(weights.data + weights.ahead)
+            root[i] = root_of(load(<double*> weights.data), weighting) * scale
+            at = only(root[i] != 0.0, at)
+            weights.data += weights.step
         if root:
             add_vector(&held, terms, gram, True, at, root[i], value, table)
         else:
@@ -181,6 +192,11 @@ cdef inline void add_stretch(
     if gram:
         partial[<int> COUNT] = partial[<int> COUNT] + held.count
         partial[<int> MINUS_LOWEST], partial[<int> HIGHEST] = -held.lowest, held.highest
+    if weighting != UNWEIGHTED:
+        whole += rest > 0
+        for i in range(-whole & (GROUP - 1)):
+            root[whole + i] = splat(0)
+        tally_roots(root, (whole + GROUP - 1) // GROUP, partial)
 
 
 cdef inline void stream_terms(const Problem* problem, Stretch run, int terms) noexcept nogil:
@@ -191,18 +207,30 @@ cdef inline void stream_terms(const Problem* problem, Stretch run, int terms) no
     cdef bint across = run.first_lane == ACROSS, fresh
     cdef bint weighted = problem.omit or problem.weighting != UNWEIGHTED
     cdef const Batch* tile
-    cdef const vec* root = NULL
+    cdef vec* root = NULL
     cdef vec* partial
-    cdef Line x, y
+    cdef Line x, y, weights
+    cdef const char* shared_x  # what `x` was read from: series that share it convert it once
     cdef Place place
     cdef Py_ssize_t stop
     cdef int unit
     while run.start < run.stop:
         stop = min(run.stop, run.start + stretch_rows(across))
+        shared_x = NULL
         for unit in range(run.units):
             tile, partial = run.tiles[unit if across else 0], run.partials + unit * run.size
             place = place_in(tile, run.start, stop, ACROSS if across else run.first_lane + unit)
-            fresh = unit == 0 or not problem.shared
+            fresh, y = unit == 0 or not problem.shared, read_line(&tile.y, place, ys)
+            if tile.needs_gram and problem.weighting != UNWEIGHTED and not problem.omit:
+                if tile.x.series_step or tile.x.data != shared_x:
+                    x, shared_x = read_line(&tile.x, place, xs), tile.x.data
+                weights = read_line(&tile.weights, place, table)
+                add_stretch(
+                    tile, terms, True, True, place, x, roots, y, table, partial,
+                    RELATIVE if problem.weighting == RELATIVE else SIGMA, weights,
+                )
+                continue
+            shared_x = NULL
             if fresh:
                 # A penalised intercept can scale even unit weights.
                 if weighted or not all_lanes(tile.design.scale[0] == 1.0):
@@ -211,11 +239,14 @@ cdef inline void stream_terms(const Problem* problem, Stretch run, int terms) no
                 else:
                     x = read_line(&tile.x, place, xs)
                     root = NULL
-            y = read_line(&tile.y, place, ys)
             if tile.needs_gram:
-                add_stretch(tile, terms, True, fresh, place, x, root, y, table, partial)
+                add_stretch(
+                    tile, terms, True, fresh, place, x, root, y, table, partial, UNWEIGHTED, y
+                )
             else:
-                add_stretch(tile, terms, False, fresh, place, x, root, y, table, partial)
+                add_stretch(
+                    tile, terms, False, fresh, place, x, root, y, table, partial, UNWEIGHTED, y
+                )
         run.start = stop
 
 

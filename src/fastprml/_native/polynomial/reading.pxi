@@ -115,7 +115,7 @@ cdef void gather_group(
 ) noexcept nogil:
     # The general case of `read_group`.
     cdef double column[GROUP]
-    cdef Py_ssize_t u, count = min(place.rows, group_rows(place.lane))
+    cdef Py_ssize_t i, u, count = min(place.rows, group_rows(place.lane))
     cdef bint across = place.lane == ACROSS
     for u in range(GROUP):
         out[u] = splat(0)
@@ -128,6 +128,10 @@ cdef void gather_group(
         convert(source, at, source.step, count, column)
         for u in range(count):
             out[u] = splat(column[u])
+    elif source.direct == 8:
+        for i in range(place.series):
+            for u in range(count):
+                lanes_of(out + u)[i] = (<const double*> (at + i * source.series_step + u * step))[0]
     else:
         for u in range(count):
             convert(source, at + u * step, source.series_step, place.series, lanes_of(out + u))
@@ -164,6 +168,18 @@ cdef inline void read_group(const Source* source, Place place, vec* out) noexcep
             prefetch(at + u * step + source.ahead)
 
 
+cdef inline void prefetch_series(
+    const Source* source, Py_ssize_t rows, Py_ssize_t first
+) noexcept nogil:
+    # All of LANES series from `first` on, if they lie side by side or end to end.
+    cdef const char* at = source.data + first * source.series_step
+    cdef Py_ssize_t step = source.step, i
+    if source.series_step > step:
+        step *= LANES
+    for i in range(rows if source.series_step else 0):
+        prefetch(at + i * step)
+
+
 cdef inline Py_ssize_t filled(Place place, Py_ssize_t u) noexcept nogil:
     # How many lanes of vector `u` hold a sample.
     if place.lane == ACROSS:
@@ -174,6 +190,12 @@ cdef inline Py_ssize_t filled(Place place, Py_ssize_t u) noexcept nogil:
 cdef inline vec row_offsets(int lane, int u) noexcept nogil:
     # Of each element of vector `u`, from the group's first sample.
     return splat(u) if lane == ACROSS else lane_numbers() + <double> (u * LANES)
+
+
+cdef inline vec root_of(vec given, Weighting weighting) noexcept nogil:
+    if weighting == RELATIVE:
+        return square_root(given)
+    return select((given > 0.0) & (given < INF), splat(1) / given, splat(NOT_A_NUMBER))
 
 
 cdef inline void read_roots(
@@ -188,12 +210,7 @@ cdef inline void read_roots(
     else:
         read_group(weights, place, given)
         for u in range(GROUP):
-            if weighting == RELATIVE:
-                root[u] = square_root(given[u])
-            else:
-                root[u] = select(
-                    (given[u] > 0.0) & (given[u] < INF), splat(1) / given[u], splat(NOT_A_NUMBER)
-                )
+            root[u] = root_of(given[u], weighting)
             if missing:  # such a row may lack its weight too, but may not have a bad one
                 root[u] = select(
                     missing[u], select(is_nan(given[u]), splat(0), root[u] * 0.0), root[u]

@@ -5,8 +5,6 @@
 cimport numpy as cnp
 from libc.math cimport sqrt
 
-from fastprml._native.polynomial.products cimport triangle
-
 
 cdef Model model_of(object options, cnp.ndarray tree=None) except *:
     cdef Model model
@@ -24,9 +22,13 @@ cdef Model model_of(object options, cnp.ndarray tree=None) except *:
     return model
 
 
-cdef cnp.ndarray new_record(Py_ssize_t fields, Py_ssize_t columns):
+cdef cnp.ndarray new_record(Py_ssize_t fields, Py_ssize_t columns, object empty=None):
     cdef cnp.npy_intp[2] shape = [fields, columns]
-    cdef cnp.ndarray record = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, False)
+    cdef cnp.ndarray record
+    if empty is None or columns == 1:
+        record = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, False)
+    else:
+        record = empty((fields, columns), cnp.PyArray_DescrFromType(cnp.NPY_FLOAT64))
     cnp.PyArray_CLEARFLAGS(record, cnp.NPY_ARRAY_WRITEABLE)  # fits hand out views of it
     return record
 
@@ -34,13 +36,14 @@ cdef cnp.ndarray new_record(Py_ssize_t fields, Py_ssize_t columns):
 cdef class Results:
     cdef readonly cnp.ndarray design, solution
     cdef Records records
+    cdef object empty  # as `np.empty`, from a caller that reuses memory
 
     cdef int allocate(self, int terms, Py_ssize_t series, Results pilot, bint low_parts) except -1:
         if pilot is None:
-            self.design = new_record(DESIGN_SCALARS + 2 * terms + 2 * triangle(terms), series)
+            self.design = new_record(DESIGN_SCALARS + terms * (terms + 3), series, self.empty)
         else:
             self.design = pilot.design
-        self.solution = new_record(SOLUTION_SCALARS + (2 + low_parts) * terms, series)
+        self.solution = new_record(SOLUTION_SCALARS + (2 + low_parts) * terms, series, self.empty)
         self.records = Records(
             doubles(self.design), doubles(self.solution), series, series, low_parts
         )

@@ -150,7 +150,7 @@ def solve(
     The number is SOLVED, or the reason that the solver's ``failed_series`` failed.
     """
     solver = BUILDS[FLOAT64].Solver(
-        x, y, weights, weighting, omit, options, tolerated, pilot, variables
+        x, y, weights, weighting, omit, options, tolerated, pilot, variables, empty
     )
     return solver, solver.solve()
 
