@@ -127,10 +127,10 @@ def test_long_streams_keep_their_digits(rng, stream, degree, chunks, size):
     assert accumulator.n_observations == fit.n_observations == len(x)
 
 
-def test_rows_are_counted_after_a_merge_fails():
+def test_rows_are_counted_after_a_merge_fails(isa):
     accumulator = fp.PolynomialAccumulator(2)
-    for x in (-1.7e308, 1.7e308, 0.0, 1.0):
-        accumulator.add([x], [1.0])
+    for x, y, weight in (0, 1e300, 1), (-1e200, -1e300, 1e300), (1, 1e300, 1e300), (2, 1, 1):
+        accumulator.add([x], [y], [weight])
     assert (accumulator + accumulator).n_observations == 2 * accumulator.n_observations == 8
     with pytest.raises(ValueError, match="One pass cannot give 8 digits"):
         accumulator.fit()
