@@ -122,3 +122,14 @@ def test_labels_of_curves_stay_text(name):
 def test_a_matrix_labels_its_colour_bar():
     bar = plot.matrix(np.eye(2), label=AWKWARD).figure.axes[1]
     assert bar.get_ylabel().replace(r"\$", "$") == AWKWARD
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("days", [53, 600, 16_000])
+def test_date_ticks_do_not_overlap_in_a_narrow_panel(rng, days):
+    x, y = np.datetime64("1958-03-29") + np.arange(days), rng.normal(size=days)
+    ax = plot.fit(fp.fit_polynomial(x, y, 1), x, y, ax=plt.subplots(figsize=(4, 3))[1])
+    ax.figure.canvas.draw()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert len(boxes) > 1
+    assert all(boxes[i].x1 < boxes[i + 1].x0 for i in range(len(boxes) - 1))

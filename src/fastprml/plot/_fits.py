@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -91,7 +91,10 @@ def fit(
         size = 4 if len(positions) < 200 else 1.5
         ax.plot(positions, as_numbers(y, "y").astype(FLOAT64), "o", color="0.25", markersize=size)
     if grid.dtype.kind == "M":
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+        room = max(3 * ax.xaxis.get_tick_space() // 4, 6)  # a date is wider than most numbers
+        ticks = AutoDateLocator(minticks=2, maxticks=room)  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(ticks)
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
     ax.legend()
     name_axes(ax, name_of(x), name_of(y))
     return ax
