@@ -108,6 +108,8 @@ def test_missing_labels_and_bad_input():
         fp.fit_polynomial(x, y, 1, groups=[0, 1])
     with pytest.raises(ValueError, match="one dimension"):
         fp.fit_polynomial(x, np.ones((5, 2)), 1, groups=x)
+    with pytest.raises(ValueError, match="Use residuals"):
+        fit.rms(x, y)
     with pytest.raises(ValueError, match="has no groups"):
         fp.fit_polynomial(x, y, 1)(x, groups=x)
     assert fp.fit_polynomial([], [], 1, groups=[]).standard_errors.shape == (2, 0)

@@ -67,7 +67,7 @@ def test_exact_data(y):
 def test_bad_input_is_named():
     with pytest.raises(ValueError, match="quantile is 1"):
         fp.fit_quantile_polynomial([0, 1], [0, 1], 1, 1)
-    with pytest.raises(ValueError, match="1 distinct value"):
+    with pytest.raises(ValueError, match=r"1 distinct value.* Lower the degree\.$"):
         fp.fit_quantile_polynomial([1, 1], [0, 1], 1)
     with pytest.raises(ValueError, match=r"y\[1\] is nan"):
         fp.fit_quantile_polynomial([0, 1], [0, np.nan], 1)

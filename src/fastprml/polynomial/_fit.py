@@ -186,6 +186,8 @@ class PolynomialFit(LeastSquaresFit):
 
     def rms(self, x: ArrayLike, y: ArrayLike, *, nan_policy: NanPolicy = "raise") -> Values:
         """``√mean((fit(x) − y)²)`` on other data, laid out as the fitted data were."""
+        if self._layout.grouped and np.ndim(y) < 2:
+            raise ValueError("This fit is by group. Use residuals(x, y, groups=...) for a table.")
         check_rows(("y", "x"), y := in_order_of(y, self._layout), x, axis=self._layout.axis)
         x, y, omit = read_x(x), self._layout.read_y(y), omits_missing(nan_policy)
         if not self._layout.shape and x.shape == y.shape == (y.size,) and y.size:

@@ -30,7 +30,7 @@ class Groups(NamedTuple):
 
 
 def read_groups(groups: Any, shape: tuple[int, ...]) -> Column:
-    if has(groups, "columns"):
+    if has(groups, "columns") and len(groups.shape) > 1:
         raise ValueError("groups is a frame. Pass one column, such as the keys' ngroup().")
     column = as_labels(groups, "groups")
     if column.values.shape != shape:

@@ -143,7 +143,10 @@ def fit_quantile_polynomial(
     weights = check_one_series(x, y, weights, weighting)
     # Least squares checks the values, and picks well-spread x to start from.
     problem = Problem(x, y, weights, weighting, omit, options, layout)
-    start, _, abscissa = fit_curves(problem)
+    try:
+        start, _, abscissa = fit_curves(problem)
+    except ValueError as error:
+        raise ValueError(str(error).replace(", or pass ridge", "")) from None
     rows = slice(None) if start.item(COUNT) == len(y) else problem.present()
     x, y = (packed(column, FLOAT64) for column in (abscissa.place(x[rows]), y[rows]))
     weights = None if weights is None else packed(weights[rows], FLOAT64)
