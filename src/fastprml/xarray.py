@@ -131,5 +131,5 @@ def _in_whole_series(array: xr.DataArray, along: Hashable) -> xr.DataArray:
     slabs = (
         array.variable[{widest: slice(i, i + step)}] for i in range(0, array.sizes[widest], step)
     )
-    apart = [slab.copy(data=dask.optimize(slab.data)[0]).chunk(chunks) for slab in slabs]
-    return array.copy(data=xr.Variable.concat(apart, widest).data)
+    apart = [slab.copy(data=dask.optimize(slab.data)[0]).chunk(chunks) for slab in slabs]  # type: ignore[attr-defined, no-untyped-call]
+    return array.copy(data=xr.Variable.concat(apart, widest).data)  # type: ignore[no-untyped-call]
