@@ -22,6 +22,7 @@ cdef enum:
     PIVOT_RANK = 4  # the median,
     PIVOT_SAMPLE = 7  # of so many
     ABREAST = 16  # bisections
+    NEARBY = 64  # queries, which lie close together in the tree's order
 
 cdef struct Points:
     double* start
@@ -350,26 +351,46 @@ cdef inline void find_edge(
         bisect(job, queries, limits, True, after)
 
 
+cdef inline Py_ssize_t narrow(Bisection* job, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    # To the values in reach of any of these queries. Returns the place of the first such value.
+    cdef double queries[2]
+    cdef double radii[2]
+    cdef Py_ssize_t half, start = 0, stop = 0, left = job.size + 1
+    find_extent(job.queries + first, count, queries)
+    find_extent(job.radii + first, count, radii)
+    while left > 1:
+        half = left >> 1
+        start += half & -<Py_ssize_t> (job.ordered[start + half - 1] - queries[0] < -radii[1])
+        stop += half & -<Py_ssize_t> (job.ordered[stop + half - 1] - queries[1] <= radii[1])
+        left -= half
+    job.ordered, job.size = job.ordered + start, stop - start
+    return start
+
+
 cdef bint bisection_block(const void* address, Block* block) noexcept nogil:
     cdef const Bisection* job = <const Bisection*> address
     cdef double queries[ABREAST]
     cdef double limits[2][ABREAST]
     cdef Py_ssize_t found[4][ABREAST]
-    cdef Py_ssize_t first, i, j
+    cdef Py_ssize_t first, i, j, start = 0
+    cdef Bisection near = job[0]
     for first from block.start <= first < block.stop by ABREAST:
         for j in range(ABREAST):
             i = min(first + j, block.stop - 1)
             queries[j], limits[0][j], limits[1][j] = job.queries[i], -job.radii[i], job.radii[i]
+        if (first - block.start) % NEARBY == 0:
+            near = job[0]
+            start = narrow(&near, first, min(block.stop - first, <Py_ssize_t> NEARBY))
         for i in range(2):
-            find_edge(job, queries, limits[i], found[2 * i], found[2 * i + 1])
+            find_edge(&near, queries, limits[i], found[2 * i], found[2 * i + 1])
         for i in range(4):
             for j in range(min(block.stop - first, <Py_ssize_t> ABREAST)):
-                job.bounds[i][first + j] = found[i][j]
+                job.bounds[i][first + j] = start + found[i][j]
     return True
 
 
 def locate(cnp.ndarray ordered, cnp.ndarray queries, cnp.ndarray radii, cnp.ndarray out):
-    """Four rows of int64 positions among sorted values, for each query.
+    """Four rows of int64 positions among sorted values, for each query, which is one of them.
 
     They are where the values at its radius below it start and stop, and then those above it.
     """
