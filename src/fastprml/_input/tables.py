@@ -100,7 +100,7 @@ class Frame:
             return [task(i, column) for i, column in enumerate(held, start)]
 
         # With few rows Python is most of the work, and threads would only take turns.
-        shared = min(self.columns_read_together(), len(chosen) // 8, 8)
+        shared = min(self.columns_read_together(), len(chosen) // 16, 8)
         step = max(shared, 1) if self.rows >= 2**12 else max(len(chosen), 1)
         return [result for part in map_blocks(run, len(chosen), step) for result in part]
 

@@ -40,6 +40,13 @@ class Coordinate:
     def distinct(self) -> int:
         return int(np.count_nonzero(self.ordered[1:] != self.ordered[:-1])) + 1
 
+    @lazy
+    def digammas(self) -> Array:
+        """ψ of each count of its rows. That of 0 is never used, and has a finite stand-in."""
+        table = np.full(len(self.values) + 1, -np.euler_gamma)
+        table[2:] += np.reciprocal(np.arange(1.0, len(self.values))).cumsum()
+        return table
+
     def codes(self) -> Array:
         """Of labels: from 1 on, and 0 for a gap."""
         return (self.values / APART).astype(np.intp) + 1

@@ -65,13 +65,6 @@ def _count(space: Space, queries: Array, radii: Array) -> Array:
     return np.maximum(counts, 0, out=counts)
 
 
-def _digammas(rows: int) -> Array:
-    """ψ of the counts up to ``rows``. That of 0 is never used, and has a finite stand-in."""
-    table = np.full(rows + 1, -np.euler_gamma)
-    table[2:] += np.reciprocal(np.arange(1.0, rows)).cumsum()
-    return table
-
-
 def _log_share(
     tree: _Tree,
     radii: Array,
@@ -146,7 +139,7 @@ def information(x: Space, y: Space, z: Space, k: int) -> float:
     points, start, stop = tree.points, len(x), len(x + z)
     margins = [(x + z, points[:stop]), (z + y, points[start:]), (z, points[start:stop])]
     with_x, with_y, neither = (_count(space, queries, radii) for space, queries in margins)
-    psi = _digammas(rows)
+    psi = y[0].digammas
     log_masses = psi.take(with_x[0]) + psi.take(with_y[0]) - psi.take(neither[0])
     # Without ties, only the neighbour itself is on a face of the box.
     tied = np.flatnonzero((with_x[1] - with_x[0] > 1) | (with_y[1] - with_y[0] > 1))
@@ -184,7 +177,7 @@ def entropy(space: Space, k: int) -> float:
             tied |= widths[0] < widths[1]
     inner, outer = log_volumes
     outer[tied] += _log_share(tree, radii, ks, tied, np.exp(inner[tied] - outer[tied]))
-    psi = _digammas(rows)
+    psi = space[0].digammas
     return float(psi[rows] - psi[ks[0]] + outer.mean()) + sum(c.log_unit for c in space)
 
 
