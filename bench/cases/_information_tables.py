@@ -28,7 +28,7 @@ def knn_scores(rng, n, d, classes=0, neighbors=3, layout="c"):
         None,
         (X, y),
         {"scikit-learn": sklearn},
-        tolerance=1e-5,  # its jitter changes a few of the counts
+        tolerance=1e-4,  # its jitter changes a few counts, and so its own answer from seed to seed
     )
 
 
