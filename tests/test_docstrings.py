@@ -8,7 +8,10 @@ import pytest
 
 import fastprml as fp
 
-PUBLIC = [name for name in dir(fp) if not name.startswith("_") and callable(getattr(fp, name))]
+
+def test_all_lists_the_public_names():
+    public = [name for name in dir(fp) if name[0] != "_" and callable(getattr(fp, name))]
+    assert sorted(fp.__all__) == public
 
 
 def run_examples(thing, name):
@@ -19,14 +22,20 @@ def run_examples(thing, name):
     assert not runner.failures
 
 
-@pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.parametrize("name", fp.__all__)
 def test_example_runs(name):
     run_examples(getattr(fp, name), name)
 
 
 @pytest.mark.parametrize(
     ("adapter", "library"),
-    [("sklearn", "sklearn"), ("torch", "torch"), ("dask", "dask"), ("plot", "matplotlib")],
+    [
+        ("sklearn", "sklearn"),
+        ("torch", "torch"),
+        ("dask", "dask"),
+        ("xarray", "xarray"),
+        ("plot", "matplotlib"),
+    ],
 )
 def test_adapter_examples_run(adapter, library, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")

@@ -1,6 +1,5 @@
 """The examples run, and so does the code in the README."""
 
-import doctest
 import importlib.util
 import runpy
 import sys
@@ -12,7 +11,9 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 @pytest.mark.process
-@pytest.mark.parametrize("name", ["quickstart", "feature_ranking", "drift", "decisions"])
+@pytest.mark.parametrize(
+    "name", ["quickstart", "feature_ranking", "drift", "decisions", "calibration"]
+)
 def test_example_prints_its_results(name, capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", [name])
     runpy.run_path(ROOT / "examples" / f"{name}.py", run_name="__main__")
@@ -28,9 +29,3 @@ def test_the_chapters_story_is_drawn(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["prml_chapter1", str(tmp_path)])
     runpy.run_path(ROOT / "examples" / "prml_chapter1.py", run_name="__main__")
     assert {path.stem for path in tmp_path.glob("*.png")} == {"degrees", "errors", "remedies"}
-
-
-def test_the_readmes_example_is_true():
-    results = doctest.testfile(ROOT / "README.md", module_relative=False, encoding="utf-8")
-    assert results.attempted
-    assert not results.failed

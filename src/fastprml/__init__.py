@@ -1,12 +1,108 @@
 """Fast, accurate kernels for the mathematics of chapter 1 of Bishop's PRML."""
 
-from fastprml._config import VERSION as __version__  # noqa: F401
-from fastprml._config import show_config as show_config
-from fastprml._run.threads import get_num_threads as get_num_threads
-from fastprml._run.threads import set_num_threads as set_num_threads
-from fastprml.decision import *  # noqa: F403
-from fastprml.information import *  # noqa: F403
-from fastprml.losses import *  # noqa: F403
-from fastprml.polynomial import *  # noqa: F403
-from fastprml.probability import *  # noqa: F403
-from fastprml.storage import *  # noqa: F403
+# ruff: noqa: F403, F405
+from fastprml._config import VERSION as _VERSION
+from fastprml._config import show_config
+from fastprml._run.threads import get_num_threads, set_num_threads
+from fastprml.decision import *
+from fastprml.information import *
+from fastprml.losses import *
+from fastprml.polynomial import *
+from fastprml.probability import *
+from fastprml.storage import *
+
+__version__ = _VERSION
+
+# Written out, since type checkers cannot add up the topics' lists.
+__all__ = [
+    "BayesianPolynomialFit",
+    "Contingency",
+    "DriftReference",
+    "Gaussian",
+    "GradHess",
+    "Histogram",
+    "LinearLossAndGrad",
+    "LossAndGrad",
+    "MultivariatePolynomialFit",
+    "PolynomialAccumulator",
+    "PolynomialFit",
+    "PolynomialSelection",
+    "Posterior",
+    "PredictionScores",
+    "QuantilePolynomialFit",
+    "ReliabilityCurve",
+    "SquaredLossParts",
+    "adjust_priors",
+    "adjusted_mutual_information",
+    "binary_cross_entropy",
+    "calibration_error",
+    "categorical_cross_entropy",
+    "choose_reject_threshold",
+    "combine_posteriors",
+    "conditional",
+    "conditional_entropy",
+    "conditional_expectation",
+    "conditional_mutual_information",
+    "contingency",
+    "covariance",
+    "cross_entropy",
+    "decide",
+    "decompose_squared_loss",
+    "differential_entropy",
+    "entropy",
+    "estimate_priors",
+    "expectation",
+    "expected_loss",
+    "fit_bayesian_polynomial",
+    "fit_multivariate_polynomial",
+    "fit_polynomial",
+    "fit_quantile_polynomial",
+    "fit_temperature",
+    "get_num_threads",
+    "histogram",
+    "independence_test",
+    "joint_distribution",
+    "joint_entropy",
+    "js_divergence",
+    "kl_divergence",
+    "knn_entropy",
+    "knn_mutual_information",
+    "linear_cross_entropy",
+    "linear_cross_entropy_and_grad",
+    "load",
+    "log_softmax",
+    "logsumexp",
+    "marginal",
+    "minkowski_estimate",
+    "minkowski_loss",
+    "mutual_information",
+    "mutual_information_matrix",
+    "mutual_information_p_values",
+    "mutual_information_scores",
+    "normalized_mutual_information",
+    "polynomial_term_count",
+    "population_stability_index",
+    "posterior",
+    "reliability_curve",
+    "rolling_polynomial",
+    "save",
+    "score_predictions",
+    "select_features",
+    "select_polynomial",
+    "set_num_threads",
+    "show_config",
+    "sigmoid",
+    "sigmoid_cross_entropy",
+    "sigmoid_cross_entropy_and_grad",
+    "sigmoid_cross_entropy_grad_hess",
+    "softmax",
+    "softmax_cross_entropy",
+    "softmax_cross_entropy_and_grad",
+    "softmax_cross_entropy_grad_hess",
+    "softmax_entropy",
+    "softmax_kl_divergence",
+    "softmax_kl_divergence_and_grad",
+    "surprisal",
+    "transform_density",
+    "variance",
+]

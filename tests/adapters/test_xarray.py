@@ -1,6 +1,5 @@
 """Fits along a dimension of a DataArray."""
 
-import doctest
 import tracemalloc
 
 import numpy as np
@@ -45,7 +44,6 @@ def test_one_series_and_bad_input(cube):
         adapter.fit_polynomial(cube, "day", 1)
     with pytest.raises(ValueError, match="missing"):
         adapter.fit_polynomial(cube, "time", 1)
-    assert not doctest.testmod(adapter).failed
 
 
 def test_a_cube_chunked_along_time_is_never_held_whole():

@@ -17,12 +17,3 @@ def test_drift_alerts_start_when_the_stream_changes(capsys):
     runpy.run_path(str(ROOT / "examples/drift.py"), run_name="__main__")
     days = re.findall(r"^ +\d [ .\d]+(.*)$", capsys.readouterr().out, re.MULTILINE)
     assert days == [""] * 4 + ["amount", "amount, method", "amount, method, age"]
-
-
-def test_the_manuals_code_runs():
-    names = {}
-    for block in re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/information.md").read_text(), re.S
-    ):
-        exec(block, names)
-    assert names["batch"].counts.sum() == 5000

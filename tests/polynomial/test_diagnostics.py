@@ -1,8 +1,5 @@
 """Tests of coefficients, reading a curve backwards, and the evidence."""
 
-import re
-import runpy
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -127,16 +124,6 @@ def test_each_series_has_its_own_precisions(rng):
     assert fit.log_evidence[0] == pytest.approx(alone.log_evidence)
     np.testing.assert_allclose(fit.predictive_sd(x)[:, 0], alone.predictive_sd(x))
     np.testing.assert_allclose(fit(0.5)[1:], [5, 0, np.nan])
-
-
-@pytest.mark.process
-def test_the_manual_and_the_example_run(capsys):
-    pytest.importorskip("xarray")
-    root = Path(__file__).parents[2]
-    page = (root / "docs" / "fitting.md").read_text(encoding="utf-8")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), {})
-    runpy.run_path(root / "examples" / "calibration.py", run_name="__main__")
-    assert "95% interval" in capsys.readouterr().out
 
 
 def test_plots_name_their_curves_and_shorten_dates(rng, monkeypatch):

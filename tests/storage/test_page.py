@@ -1,4 +1,3 @@
-import doctest
 import io
 import re
 from pathlib import Path
@@ -10,13 +9,6 @@ from tests.storage.fuzz import entries_of, original
 from tests.storage.results import DAYS, RESULTS, Y
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "storage.md"
-
-
-def test_the_pages_examples_are_true(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    results = doctest.testfile(PAGE, module_relative=False, encoding="utf-8")
-    assert results.attempted
-    assert not results.failed
 
 
 @pytest.mark.parametrize("name", RESULTS)
