@@ -117,6 +117,7 @@ def _in_whole_series(array: xr.DataArray, along: Hashable) -> xr.DataArray:
     if array.chunks is None or len(array.chunksizes[along]) == 1:
         return array
     import dask
+    from dask.base import optimize
 
     chunks: dict[Hashable, Any] = {dim: -1 if dim == along else "auto" for dim in array.dims}
     # To regroup chunks, Dask holds all that share a series. Past a bound, it is given slabs.
@@ -131,5 +132,5 @@ def _in_whole_series(array: xr.DataArray, along: Hashable) -> xr.DataArray:
     slabs = (
         array.variable[{widest: slice(i, i + step)}] for i in range(0, array.sizes[widest], step)
     )
-    apart = [slab.copy(data=dask.optimize(slab.data)[0]).chunk(chunks) for slab in slabs]  # type: ignore[attr-defined, no-untyped-call]
-    return array.copy(data=xr.Variable.concat(apart, widest).data)  # type: ignore[no-untyped-call]
+    apart = [slab.copy(data=optimize(slab.data)[0]).chunk(chunks) for slab in slabs]
+    return array.copy(data=xr.Variable.concat(apart, widest).data)

@@ -15,7 +15,7 @@ from fastprml._input.numbers import as_numbers
 from fastprml._input.options import check_choice
 from fastprml._input.tables import name_of
 from fastprml._input.times import public_times, times_of
-from fastprml.plot._axes import axes_or_new, literal, name_axes
+from fastprml.plot._axes import axes_or_new, legend_entry, name_axes
 
 _CURVE_POINTS = 300
 _DAYS_IN_A_YEAR = {
@@ -83,7 +83,7 @@ def fit(
     ax = axes_or_new(ax)
     values = fit(grid)
     grid, positions = _drawable(grid), _drawable(positions)
-    (curve,) = ax.plot(grid, values, label=name if label is None else literal(label), zorder=3)
+    (curve,) = ax.plot(grid, values, label=name if label is None else legend_entry(label), zorder=3)
     if bounds is not None and np.isfinite(bounds).any():
         name = f"{_prefix(label)}{100 * level:.3g}% {band} band"
         ax.fill_between(grid, *bounds, color=curve.get_color(), alpha=0.2, lw=0, label=name)
@@ -101,7 +101,7 @@ def fit(
 
 
 def _prefix(label: str | None) -> str:
-    return "" if label is None else f"{literal(label)}: "
+    return "" if label is None else f"{legend_entry(label)}: "
 
 
 def _positions(x: ArrayLike) -> Array:
