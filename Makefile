@@ -9,17 +9,18 @@ SEED ?= 0
 EMULATED ?= $(shell grep -qs avx512bw /proc/cpuinfo && echo false || echo true)
 # Benchmarks run with the BLAS kernels that suit the CPU, whatever the environment pins.
 TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
+PYTEST := $(BIN)/python -m pytest --numprocesses=auto --dist=worksteal
 # For tools that start other tools from the environment.
 ACTIVE := PATH="$(abspath $(BIN)):$$PATH"
 
-.PHONY: demo test lint docs bench bench-peers sweep scaling races sanitize wheel clean
+.PHONY: demo test lint docs bench bench-peers sweep scaling soak races sanitize wheel clean
 .PRECIOUS: $(VENV)/group-%
 
 demo: $(VENV)/group-demo $(VENV)/installed
 	$(BIN)/python examples/quickstart.py
 
 test: $(VENV)/group-test $(VENV)/$(if $(filter true,$(EMULATED)),emulated,installed)
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/group-lint $(VENV)/group-adapters $(VENV)/installed
 	$(BIN)/ruff check .
@@ -43,11 +44,32 @@ sweep: $(VENV)/group-peers $(VENV)/installed
 scaling: $(VENV)/group-peers $(VENV)/installed
 	$(TIMED) -m bench.scaling --seed $(SEED) $(ARGS)
 
-races: $(VENV)/group-test
-	tools/races.sh $(BIN)/python $(ARGS)
+# The tests that take longest, many more random examples, and the pool under ThreadSanitizer.
+soak: races
+	$(MAKE) test ARGS="-m soak"
+	$(MAKE) test ARGS="-m hypothesis --hypothesis-profile long"
 
-sanitize: $(VENV)/group-test $(VENV)/installed
-	tools/sanitize.sh $(BIN)/python $(ARGS)
+# Python itself is not instrumented, so the runtime is preloaded, and it never frees everything.
+# Tests marked `process` start programs, measure memory or are huge, which the runtime distorts.
+sanitize: $(VENV)/group-test $(VENV)/installed build/sanitized
+	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$(CURDIR)/build/sanitized \
+	  $(PYTEST) --capture=sys -m "not process and not soak" $(ARGS)
+
+# The runtime needs fixed addresses. BLAS is not instrumented, so its own threads are left out.
+races: $(VENV)/group-test $(VENV)/installed build/races
+	setarch -R env LD_PRELOAD="$$(g++ -print-file-name=libtsan.so)" TSAN_OPTIONS=halt_on_error=1 \
+	  OPENBLAS_NUM_THREADS=1 FASTPRML_ISA=baseline PYTHONPATH=$(CURDIR)/build/races \
+	  $(BIN)/python -m pytest --capture=sys tests/test_races.py $(ARGS)
+
+# The sanitizers miss a read of an unset local, so locals start as a pattern that spoils results.
+build/sanitized: FLAGS = -fno-sanitize-recover=all -ftrivial-auto-var-init=pattern
+build/sanitized: OPTIONS = b_sanitize=address,undefined checked=true
+build/races: OPTIONS = b_sanitize=thread baseline_only=true
+build/sanitized build/races: $(SOURCES) $(VENV)/created
+	rm -rf $@
+	CXXFLAGS="-g1 $(FLAGS)" $(BIN)/python -m pip install --no-deps --target $@ . \
+	  $(addprefix -Csetup-args=-D,b_lundef=false optimization=1 $(OPTIONS))
 
 wheel: $(VENV)/group-wheel
 	rm -rf dist wheelhouse
