@@ -11,6 +11,7 @@ nav:
       - probability.md
       - decisions.md
       - input.md
+      - storage.md
       - adapters.md
       - prml.md
   - reference.md

@@ -5,7 +5,7 @@ import threadpoolctl
 
 from fastprml._run import builds, threads
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 
 def show_config() -> None:

@@ -1,6 +1,5 @@
 """Tests of coefficients, reading a curve backwards, and the evidence."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
