@@ -8,7 +8,6 @@ Places are scaled so that the fitted range is [-1, 1].
 from collections.abc import Callable
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from fastprml._arrays import Array
 from fastprml._input.refusal import describe
@@ -78,10 +77,10 @@ def _turns(polynomial: Curve, degree: int, count: int) -> Array:
     """The real parts of the roots of each polynomial's derivative."""
     if degree < 2:
         return np.empty((count, 0))
-    nodes = chebyshev.chebpts1(degree + 1)
+    nodes = np.polynomial.chebyshev.chebpts1(degree + 1)
     values = polynomial(np.tile(nodes, (count, 1)))
-    series = np.linalg.solve(chebyshev.chebvander(nodes, degree), values.T)
-    slopes = chebyshev.chebder(series).T
+    series = np.linalg.solve(np.polynomial.chebyshev.chebvander(nodes, degree), values.T)
+    slopes = np.polynomial.chebyshev.chebder(series).T
     slopes = np.nan_to_num(slopes / np.abs(slopes).max(axis=1, keepdims=True))
     lower = slopes[:, :-1] / np.where(np.abs(slopes[:, -1:]) > 1e-14, slopes[:, -1:], 1e-14)
     if degree == 2:

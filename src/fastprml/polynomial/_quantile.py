@@ -68,7 +68,7 @@ class QuantilePolynomialFit:
         """``y − fit(x)``."""
         return self._fit.residuals(x, y)
 
-    def to_numpy(self) -> np.polynomial.Polynomial:
+    def to_numpy(self) -> "np.polynomial.Polynomial":
         """The same curve, with the range of the data as its domain. Times count in days."""
         return self._fit.to_numpy()
 

@@ -253,19 +253,16 @@ class LeastSquaresFit(abc.ABC):
 
     def _quantile(self, level: float) -> Array:
         """How many standard errors an interval reaches, for each design."""
-        from scipy.special import ndtri, stdtrit
+        from scipy.special import betainccinv, betaincinv, ndtri
 
         if not 0 < (level := real_number(level, "level")) < 1:
             raise ValueError(f"level is {level}. Pass a probability between 0 and 1, such as 0.95.")
-        tail, freedom = (1 - level) / 2, self._design[FREEDOM]
-        quantile: Array
         if self._weighting == SIGMA:
-            quantile = np.full(1, -ndtri(tail))
-        elif len(freedom) == 1:
-            quantile = -stdtrit(freedom, tail)
-        else:  # the quantile is slow, and many series have few distinct counts
-            distinct, which = np.unique(freedom, return_inverse=True)
-            quantile = -stdtrit(distinct, tail)[which]
+            return np.full(1, -ndtri((1 - level) / 2))
+        # Many series have few distinct counts. `stdtrit` gives only ten digits in SciPy 1.15.
+        freedom, which = np.unique(self._design[FREEDOM], return_inverse=True)
+        odds = betaincinv(0.5, freedom / 2, level) / betainccinv(freedom / 2, 0.5, level)
+        quantile: Array = np.sqrt(freedom * odds)[which]
         return quantile
 
     def _interval(self, x: ArrayLike, level: float, spread: Values) -> tuple[Values, Values]:
