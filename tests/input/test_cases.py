@@ -317,3 +317,8 @@ def test_plain_input_imports_no_frame_library():
         "fp.decide([[0.5, 0.5]]); assert not {'narwhals', 'pandas'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+def test_an_array_of_string_labels_points_to_classes():
+    with pytest.raises((TypeError, ValueError), match="classes="):
+        fp.calibration_error(np.array([[0.4, 0.6]]), np.array(["b"]))

@@ -316,7 +316,8 @@ def as_targets(
 
     ``classes``, or else the table's own labels along ``axis``, name the classes.
     """
-    if classes is None and is_plain(table) and type(labels) is np.ndarray:
+    numbers = type(labels) is np.ndarray and labels.dtype.kind in "biuf"
+    if numbers and classes is None and is_plain(table):
         return as_numbers(labels, "labels")
     binary = axis >= len(shape)
     names = labels_of(table, axis) if classes is None else as_labels(classes, "classes").as_array()
