@@ -211,13 +211,13 @@ cdef Totals run_rows(RowJob* job, Formula formula) except *:
         totals.valid = add_up(process_block, job, blocks, &totals.loss, 2)
         return totals
     job.pieces = (width - 1) // (COLUMN_PIECE if by_columns else ROW_PIECE) + 1
-    blocks = limited(
-        plan(job.pieces * rows, cost / job.pieces), 1, job.pieces * rows, rows if rows <= 1024
-        else 64
-    )
-    cdef vector[double] stats = vector[double]((job.pieces + 1) * N_SUMS * rows)
+    blocks = plan(job.pieces * rows, cost / job.pieces)
+    blocks = limited(blocks, 1, blocks.size, rows if rows <= 1024 else 64)
+    cdef cnp.npy_intp size = (job.pieces + 1) * N_SUMS * rows
+    cdef cnp.ndarray stats = cnp.PyArray_ZEROS(1, &size, cnp.NPY_DOUBLE, 0)
     cdef vector[double] parts = vector[double](2 * blocks.count)
-    job.piece_stats, blocks.parts, blocks.width = stats.data(), parts.data(), 2
+    job.piece_stats = <double*> cnp.PyArray_DATA(stats)
+    blocks.parts, blocks.width = parts.data(), 2
     with nogil:
         job.stage = FIND_PEAKS
         if not share(process_block, job, blocks):
