@@ -99,9 +99,9 @@ cdef bint score_rows(
     Block* block, const Scored* job, real* confidences, real* hits, real most
 ) noexcept nogil:
     """Fill in a block's outcomes. False if a row is invalid, unless its weight is 0."""
-    cdef Rows* rows = follow(
-        block, &job.predictions, True
-    ) if job.binary else lead(block, &job.predictions, 0)
+    cdef Rows* rows = (
+        follow(block, &job.predictions, True) if job.binary else lead(block, &job.predictions, 0)
+    )
     cdef Labels labels = labels_of(block, job, rows.across)
     cdef real tolerance = 0 if job.binary else job.tolerance
     cdef Py_ssize_t i, count, first = 0
@@ -347,12 +347,14 @@ cdef Rows* two_classes(Block* block, const Table* table, bint are_odds) noexcept
 
 cdef bint gaps_block(const void* address, Block* block) noexcept nogil:
     cdef const Scored* job = <const Scored*> address
-    cdef Rows* rows = two_classes(
-        block, &job.predictions, True
-    ) if job.binary else lead(block, &job.predictions, -INF)
-    cdef Labels truth = Labels(
-        two_classes(block, &job.labels, False), job.tolerance
-    ) if job.binary else labels_of(block, job, rows.across)
+    cdef Rows* rows = (
+        two_classes(block, &job.predictions, True) if job.binary
+        else lead(block, &job.predictions, -INF)
+    )
+    cdef Labels truth = (
+        Labels(two_classes(block, &job.labels, False), job.tolerance) if job.binary
+        else labels_of(block, job, rows.across)
+    )
     cdef double[3 * LANES] lanes
     cdef Py_ssize_t k
     memset(lanes, 0, sizeof(lanes))

@@ -124,9 +124,8 @@ def power_sum(
     """
     cdef PowerJob job
     cdef double total
-    job.start, job.scalar = Power(
-        NULL, NULL, NULL, NULL, exponent, scale, signed_terms
-    ), cnp.PyArray_NDIM(targets) == 1
+    job.start = Power(NULL, NULL, NULL, NULL, exponent, scale, signed_terms)
+    job.scalar = cnp.PyArray_NDIM(targets) == 1
     describe_rows(&job.predictions, predictions, job.scalar)
     describe_rows(&job.targets, targets, job.scalar)
     describe_rows(&job.weights, weights, True)

@@ -406,9 +406,8 @@ def count(list axes, cnp.ndarray weights, cnp.ndarray table):
         else 32 * min(size, <Py_ssize_t> SMALL_TABLE), samples, CHUNK
     )
     blocks.seats = min(blocks.seats, most)
-    cdef cnp.npy_intp spare = (
-        (blocks.count if job.table_for_each_block else blocks.seats) - 1
-    ) * size
+    cdef Py_ssize_t tables = blocks.count if job.table_for_each_block else blocks.seats
+    cdef cnp.npy_intp spare = (tables - 1) * size
     cdef cnp.ndarray others = cnp.PyArray_ZEROS(1, &spare, cnp.NPY_INT64, 0)
     job.first_table, job.other_tables = cnp.PyArray_BYTES(table), cnp.PyArray_BYTES(others)
     fine = launch(count_block, &job, blocks)

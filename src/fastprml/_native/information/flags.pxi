@@ -126,9 +126,9 @@ cdef Gain flag_gain(
         slot.flagged, slot.entropy = flagged, split_entropy(flagged, flags.rows)
         for i in range(flags.partitions):
             slot.chances[i].exact = slot.chances[i].null.shape = NOT_A_NUMBER
-            slot.chances[i].rough = chance_for(
-                flags, i, slot, FILLED, work
-            ) if flags.partitions > 1 else 0
+            slot.chances[i].rough = (
+                chance_for(flags, i, slot, FILLED, work) if flags.partitions > 1 else 0
+            )
     for partition in range(flags.partitions):
         information = slot.entropy
         for i in range(flags.starts[partition], flags.starts[partition + 1]):

@@ -119,21 +119,21 @@ def rows(
     plan_walk(&walk, p, cnp.PyArray_NDIM(p) - 1, False)
     describe(&batch.p_rows, p, &walk, False)
     describe(&batch.q_rows, q, &walk, False)
-    batch.out, batch.totals, batch.unit, batch.only_failed = last_axis(out), doubles_or_null(
-        totals
-    ), unit, only_failed
+    batch.out = last_axis(out)
+    batch.totals = doubles_or_null(totals)
+    batch.unit = unit
+    batch.only_failed = only_failed
     job.p_ahead, job.q_ahead = batch.p_rows.strides[0], batch.q_rows.strides[0]
-    cdef Py_ssize_t line = min(
-        batch.p_rows.shape[0], batch.q_rows.shape[0]
-    ), count = cnp.PyArray_SIZE(out)
+    cdef Py_ssize_t line = min(batch.p_rows.shape[0], batch.q_rows.shape[0])
+    cdef Py_ssize_t count = cnp.PyArray_SIZE(out)
     batch.short_rows = job.bins <= SHORT_ROW or (
         job.bins <= SHORT_PACKED_ROW and line >= 4 * LANES and rows_are_packed(job)
     )
     batch.across = line >= 4 and (batch.short_rows or abs(job.p_ahead) < abs(job.p.stride))
     # Rows that lie side by side in memory have to be read together.
-    cdef Py_ssize_t unit_rows = min(
-        max(2**24 // job.bins // 8 * 8, 8), <Py_ssize_t> TILE_ROWS
-    ) if batch.across else 1
+    cdef Py_ssize_t unit_rows = (
+        min(max(2**24 // job.bins // 8 * 8, 8), <Py_ssize_t> TILE_ROWS) if batch.across else 1
+    )
     add_up(
         measure_block, &batch,
         limited(plan(count, (job.bins + 8) * cost_of(job.measure)), 1, count, unit_rows), &failed, 1

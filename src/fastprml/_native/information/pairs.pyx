@@ -464,9 +464,9 @@ cdef void count_by_tallies(
         complete_table(tallies.masses + start, tallies.total_masses, zero, x, y, weighted)
         for i in range(y.symbols):  # the subtraction leaves rounding errors
             cell = i * x.symbols + zero
-            weighted[cell] = max(
-                weighted[cell], 1e-17 * tallies.total_masses[i]
-            ) * (table[cell] > 0)
+            weighted[cell] = (
+                max(weighted[cell], 1e-17 * tallies.total_masses[i]) * (table[cell] > 0)
+            )
 
 
 cdef struct Pairing:
@@ -551,16 +551,15 @@ cdef bint pairs_block(const void* address, Block* block) noexcept nogil:
             count_by_tallies(&job.tallies, item, x, y, table, weighted)
         elif job.weights and not job.by_chance:
             pass
-        elif x.planes and y.planes and (
-            x.symbols - 1
-        ) * (y.symbols - 1) * plane_cost(&job.xs) < rows:
+        elif (
+            x.planes and y.planes and (x.symbols - 1) * (y.symbols - 1) * plane_cost(&job.xs) < rows
+        ):
             count_by_planes(x, y, rows, job.xs.length, table)
         else:
             count_by_rows(x, y, rows, NULL, <uint32_t*> spare, table)
         if job.by_chance:  # over all the rows, so it is multiplied by the share that it used
-            listed.sides[0], listed.sides[1] = side_of(
-                &job.ys, partner, job.layers
-            ), side_of(&job.xs, own, 1)
+            listed.sides[0] = side_of(&job.ys, partner, job.layers)
+            listed.sides[1] = side_of(&job.xs, own, 1)
             list_cells(table, weighted, job.layers, x.symbols, &listed)
             found = best_gain(&listed, &work, NULL, NULL)
             nats = p_value_of(found, &work) if job.tested else max(found.gain.value, 0.0) / rows
@@ -600,16 +599,17 @@ def information(
     """
     cdef Pairing job
     cdef Py_ssize_t i
-    job.xs, job.ys, job.count, job.layers = unpack(
-        columns
-    ), unpack(partner), cnp.PyArray_DIM(out, 0), layers
+    job.xs = unpack(columns)
+    job.ys = unpack(partner)
+    job.count = cnp.PyArray_DIM(out, 0)
+    job.layers = layers
     job.chosen, job.weights = <const int64_t*> doubles_or_null(chosen), doubles_or_null(weights)
     job.by_chance, job.miller_madow = correction == "chance", correction == "miller-madow"
     job.tested = correction == "p-value"
     job.by_chance |= job.tested
-    job.dispersion, job.results, job.deviations = dispersion, doubles_or_null(
-        out
-    ), doubles_or_null(deviations)
+    job.dispersion = dispersion
+    job.results = doubles_or_null(out)
+    job.deviations = doubles_or_null(deviations)
     job.tallies.counts = NULL
     if tallies is not None:
         job.tallies = Tallies(

@@ -430,9 +430,8 @@ def cut_stored(
     cdef Sparse job
     job.cutting.few, job.cutting.bins, job.cutting.tails = few, bins, tails
     job.cutting.counted, job.cutting.bytes_wide = masses is None, True
-    job.cutting.codes, job.cutting.found = cnp.PyArray_BYTES(
-        codes
-    ), <int64_t*> cnp.PyArray_DATA(found)
+    job.cutting.codes = cnp.PyArray_BYTES(codes)
+    job.cutting.found = <int64_t*> cnp.PyArray_DATA(found)
     job.starts, job.values = <int64_t*> cnp.PyArray_DATA(starts), <double*> cnp.PyArray_DATA(values)
     job.masses = <double*> NULL if masses is None else <double*> cnp.PyArray_DATA(masses)
     job.rows, job.total, job.zeros = rows, total, cnp.PyArray_BYTES(zeros)

@@ -183,9 +183,9 @@ cdef Null null_of(
 
 cdef inline double null_tail(Null null, double excess) noexcept nogil:
     # The chance that G is `excess` or more above its mean.
-    return gamma_tail(
-        null.shape, null.shape + (excess - null.shift) / null.scale
-    ) if null.shape else 1
+    if not null.shape:
+        return 1
+    return gamma_tail(null.shape, null.shape + (excess - null.shift) / null.scale)
 
 
 cdef inline double best_of(double p_value, int tries) noexcept nogil:

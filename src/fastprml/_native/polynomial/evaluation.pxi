@@ -234,15 +234,15 @@ cdef class Evaluation:
             first_series, last_series = block.start, block.stop
         else:
             start, stop = block.start, block.stop
-        if request.quantity == VALUE and not request.order and cnp.PyArray_DIM(
-            self.solution, 0
-        ) >= SOLUTION_SCALARS + 3 * terms:
+        if (
+            request.quantity == VALUE and not request.order
+            and cnp.PyArray_DIM(self.solution, 0) >= SOLUTION_SCALARS + 3 * terms
+        ):
             if any_cancels(self.design, self.solution, terms, first_series, last_series):
                 request.quantity = EXACT_VALUE
         request.work = <vec*> scratch(block, GROUP * (terms + 1) * sizeof(vec))
-        cdef bint across = stride(
-            self.out, 1
-        ) == 8, plain = request.quantity == VALUE and not request.order
+        cdef bint across = stride(self.out, 1) == 8
+        cdef bint plain = request.quantity == VALUE and not request.order
         cdef Py_ssize_t row_step = stride(self.out, 0) // 8, series_step = stride(self.out, 1) // 8
         cdef double* column
         cdef vec at[GROUP]

@@ -136,9 +136,9 @@ cdef void add_part(const Part* part, int terms, Batch* tile, double* work) noexc
 
 cdef void add_tallies(const Part* part, Batch* tile) noexcept nogil:
     cdef vec tallies[TALLIES]
-    cdef double ratio = lanes_of(
-        tile.design.scale
-    )[0] / part.design[<int> DESIGN_SCALARS + part.terms]
+    cdef double ratio = (
+        lanes_of(tile.design.scale)[0] / part.design[<int> DESIGN_SCALARS + part.terms]
+    )
     cdef int i
     for i in range(TALLIES):
         tallies[i] = splat(part.design[i])

@@ -328,9 +328,9 @@ cdef inline bint fit_stretch(
 cdef inline bint fit_even_lines(const Windows* job, const Stretch* run) noexcept nogil:
     # Whole windows of evenly spaced rows, whose moments of x are known.
     cdef double width = job.width, lag = (width - 1) / 2 - job.lead  # of the middle behind the row
-    cdef double gain = 12 / (
-        width * (width * width - 1)
-    ), per_row = 1 / run.scale, share = 1 / width
+    cdef double gain = 12 / (width * (width * width - 1))
+    cdef double per_row = 1 / run.scale
+    cdef double share = 1 / width
     cdef double* totals = run.sums + 4 * run.pitch
     cdef double* moments = totals + run.pitch
     cdef vec total, moment, value, check = splat(0)

@@ -135,9 +135,8 @@ cdef bint normalize_block(const void* address, Block* block) noexcept nogil:
     cdef Py_ssize_t k
     job.out = lead(block, &whole.out, 0)
     cdef bint clean, across = job.out.across
-    job.weights, job.log_total = follow(
-        block, &whole.weights, across
-    ), from_row(job.log_total, block.start)
+    job.weights = follow(block, &whole.weights, across)
+    job.log_total = from_row(job.log_total, block.start)
     job.factors = <Rows**> scratch(block, job.n_factors * sizeof(Rows*))
     for k in range(job.n_factors):
         job.factors[k] = follow(block, whole.factors + k, across)
@@ -297,9 +296,8 @@ cdef inline double divide_rows(Rows* rows, Rows* results, bint across) noexcept 
     cdef Total total, mass = no_total()
     cdef Tile tile, out
     for first from 0 <= first < rows.count by rows.batch:
-        tile, out, total = fetch(rows, first, across), locate_tile(
-            results, first, across
-        ), no_total()
+        tile, out = fetch(rows, first, across), locate_tile(results, first, across)
+        total = no_total()
         for start from 0 <= start < vectors by RUN:
             run = splat(0)
             for k in range(start, min(start + RUN, vectors)):

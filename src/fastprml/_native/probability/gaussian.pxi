@@ -137,9 +137,8 @@ def scale_divergence(cnp.ndarray own, cnp.ndarray other):
     cdef double a, b, excess, rest, total = 0
     cdef Py_ssize_t k
     for k in range(cnp.PyArray_SIZE(own)):
-        a, b = (<double*> cnp.PyArray_GETPTR1(own, k))[0], (
-            <double*> cnp.PyArray_GETPTR1(other, k)
-        )[0]
+        a = (<double*> cnp.PyArray_GETPTR1(own, k))[0]
+        b = (<double*> cnp.PyArray_GETPTR1(other, k))[0]
         excess = (a - b) / b
         if abs(excess) < 5e-4:  # excess - log r cancels, so take its series
             rest = excess * excess * (0.5 - excess * (1 / 3.0 - excess * (0.25 - excess / 5)))

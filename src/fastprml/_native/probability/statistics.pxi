@@ -73,9 +73,8 @@ cdef void sum_block(Block* block, Summing* job) noexcept nogil:
 cdef inline Py_ssize_t first_of_group(
     const Reduction* whole, Py_ssize_t group, Py_ssize_t* count
 ) noexcept nogil:
-    cdef Py_ssize_t in_line = (
-        whole.line - 1
-    ) // whole.group + 1, offset = group % in_line * whole.group
+    cdef Py_ssize_t in_line = (whole.line - 1) // whole.group + 1
+    cdef Py_ssize_t offset = group % in_line * whole.group
     count[0] = min(whole.group, whole.line - offset)
     return group // in_line * whole.line + offset
 
@@ -148,9 +147,8 @@ cdef double shape_blocks(Reduction* whole) noexcept:
     cdef double cost = (12 if weighted else 8) * (1 + whole.start.spread) * READ
     cdef Plan cells = limited(plan(whole.series * length, cost), 1, MOST_DECODED, 1)
     whole.line = table.rows.shape[0] if table.rows.shape[0] * length >= 4096 else whole.series
-    whole.group, whole.piece = max(
-        cells.step // length, 1
-    ), length if cells.step * 2 > length else cells.step
+    whole.group = max(cells.step // length, 1)
+    whole.piece = length if cells.step * 2 > length else cells.step
     if whole.group > 1 and length <= 48:
         whole.group = (whole.group + LANES - 1) // LANES * LANES
     if interleaves(table):  # such series are read in runs long enough for the prefetcher
@@ -244,13 +242,11 @@ cdef bint covariance_block(const void* address, Block* block) noexcept nogil:
         sum_block(block, &job)
         job.part[<int> FIELDS] = job.part[<int> SQUARES]
         return True
-    job.samples, job.others = follow(
-        block, &whole.samples, True
-    ), follow(block, &whole.others, True)
+    job.samples = follow(block, &whole.samples, True)
+    job.others = follow(block, &whole.others, True)
     job.weights = follow(block, &whole.weights, True)
-    job.sums, job.centred = vectors_in(
-        block, job.series * FIELDS
-    ), vectors_in(block, job.series * DEPTH)
+    job.sums = vectors_in(block, job.series * FIELDS)
+    job.centred = vectors_in(block, job.series * DEPTH)
     job.products = vectors_in(block, whole.products)
     sum_columns(&job, whole.products)
     return True

@@ -106,9 +106,8 @@ cdef void describe_table(Table* table, cnp.ndarray array, const Walk* walk) noex
         if axis != walk.class_axis:
             table.count *= walk.shape[axis]
         elif cnp.PyArray_DIM(array, axis) != 1:
-            table.width, table.class_stride = cnp.PyArray_DIM(
-                array, axis
-            ), cnp.PyArray_STRIDE(array, axis)
+            table.width = cnp.PyArray_DIM(array, axis)
+            table.class_stride = cnp.PyArray_STRIDE(array, axis)
     table.by_columns = table.rows.shape[0] >= 4 and interleaves(table)
 
 

@@ -69,9 +69,8 @@ cdef inline const element* read_run(
     cdef bint floats = False, plain = run.aligned and not run.encoding.swapped
     if element is real:
         floats = True
-    if plain and run.encoding.size == run.stride == sizeof(element) and is_float(
-        run.encoding
-    ) == floats:
+    cdef bint same_kind = is_float(run.encoding) == floats
+    if plain and same_kind and run.encoding.size == run.stride == sizeof(element):
         return <const element*> run.start + first
     copy_run(run, first, count, buffer)
     return buffer
