@@ -152,7 +152,8 @@ def test_a_child_forked_during_a_call_can_make_its_own():
         for _ in range(20):
             if not (child := os.fork()):
                 signal.alarm(60)
-                os._exit(0 if threaded_call_is_right() and threading.active_count() > 1 else 1)
+                right = threaded_call_is_right()
+                os._exit(0 if right and len(os.listdir("/proc/self/task")) > 1 else 1)
             codes.add(os.waitpid(child, 0)[1])
         done = True
         print(codes)
@@ -183,7 +184,7 @@ def test_busy_daemon_threads_do_not_hold_up_exit():
 @linux
 def test_no_helper_writes_after_ctrl_c_has_ended_the_call():
     code = """
-        from fastprml._run.threads import map_blocks
+        from fastprml._run.helpers import map_blocks
 
         meeting, written = threading.Barrier(2), []
 

@@ -69,7 +69,8 @@ def test_nothing_leaks_from_calls_or_from_errors():
 
 @pytest.mark.process
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_a_million_calls_leave_the_process_no_larger(threads):
+@pytest.mark.parametrize("count", [10**5, pytest.param(10**6, marks=pytest.mark.soak)])
+def test_many_calls_leave_the_process_no_larger(threads, count):
     """This sees what the kernels take from malloc, which tracemalloc does not."""
     threads(2)
     shared = functools.partial(fp.logsumexp, np.zeros((100, 1000)))
@@ -83,7 +84,7 @@ def test_a_million_calls_leave_the_process_no_larger(threads):
         return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
     settled = resident(2000)
-    assert resident(10**6 // len(jobs) + 1) - settled < 10**6
+    assert resident(count // len(jobs) + 1) - settled < 10**6
 
 
 @pytest.mark.process
