@@ -109,8 +109,8 @@ def read(value: Any, name: str) -> Column:
     if getattr(dtype, "name", None) == "category":  # pandas' own codes
         coded = getattr(value, "array", value)
         return Column(coded.codes, None, _categories_of(coded.categories, name))
-    if is_homogeneous(value):
-        return Column(value.to_numpy())
+    if (matrix := as_matrix(value)) is not None:
+        return Column(matrix)
     if (series := as_series(value)) is not None:
         return _from_series(series, name)
     if (columns := columns_of(value)) is not None and len(columns) == 1:
@@ -183,6 +183,8 @@ def as_series(value: Any) -> Any:
         value = pandas.Series(value, copy=False)
     elif pyarrow and isinstance(value, pyarrow.Array):
         value = pyarrow.chunked_array([value])
+    elif isinstance(value, narwhals().Series):
+        return value
     series = narwhals().from_native(value, series_only=True, pass_through=True)
     return None if series is value else series
 
@@ -191,10 +193,19 @@ def is_pandas_frame(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
-def is_homogeneous(value: Any) -> bool:
-    """Whether this is a pandas frame of one NumPy type, which may well be one array."""
-    types = set(value.dtypes) if is_pandas_frame(value) else ()
-    return len(types) == 1 and all(isinstance(dtype, np.dtype) for dtype in types)
+def as_matrix(value: Any) -> Array | None:
+    """A frame whose columns have one NumPy type as an array, which for pandas may be no copy."""
+    if is_pandas_frame(value):
+        types = set(value.dtypes)
+        plain = len(types) == 1 and isinstance(types.pop(), np.dtype)
+        return np.asarray(value.to_numpy()) if plain else None
+    if (frame := as_frame(value)) is None or len(types := set(frame.schema.dtypes())) != 1:
+        return None
+    nw = narwhals()
+    plain = types <= {nw.Float32, nw.Float64} or (
+        types <= {nw.Int32, nw.Int64} and not any(frame.null_count().row(0))
+    )
+    return np.asarray(frame.to_numpy()) if plain else None
 
 
 def as_frame(value: Any) -> Any:
@@ -212,7 +223,7 @@ def columns_of(value: Any) -> list[Any] | None:
     if is_pandas_frame(value):  # Narwhals refuses a name that comes twice
         return [series for _, series in value.items()]
     frame = as_frame(value)
-    return None if frame is None else [series.to_native() for series in frame.iter_columns()]
+    return None if frame is None else list(frame.iter_columns())
 
 
 def column_names(value: Any) -> list[Any] | None:

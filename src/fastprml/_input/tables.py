@@ -11,11 +11,11 @@ from fastprml._input.axes import is_plain
 from fastprml._input.containers import (
     Column,
     as_frame,
+    as_matrix,
     clock_parts,
     column_names,
     columns_of,
     has,
-    is_homogeneous,
     is_pandas_frame,
     narwhals,
 )
@@ -39,10 +39,9 @@ class Frame:
         self._gaps: Array | None = None
         self._series: list[Any] = []
         self.sparse: Any = None  # by rows or by columns, if it is SciPy's
-        if is_homogeneous(X) and X.size <= _SMALL:
-            self.matrix = X.to_numpy()
-        elif self.names is not None:
-            self._series = columns_of(X) or []
+        if self.names is not None:
+            self.matrix = as_matrix(X) if len(X) * len(self.names) <= _SMALL else None
+            self._series = columns_of(X) or [] if self.matrix is None else []
         elif has(X, "tocsc"):
             self.sparse = X if X.format in ("csr", "csc") or X.ndim != 2 else X.tocsc()
         else:
