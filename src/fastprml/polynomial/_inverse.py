@@ -1,7 +1,7 @@
 """Reading a curve backwards.
 
 Between the turning points of a polynomial it is monotone, so its values there say how many roots
-it has and bracket each. The turning points need few digits; the roots come from bisecting the fit.
+it has and bracket each. The turning points need few digits; the roots come from the fit itself.
 Places are scaled so that the fitted range is [-1, 1].
 """
 
@@ -53,7 +53,7 @@ def read_backwards(
         )
     at = (touches | crosses).argmax(axis=1)[:, None]
     side = signs[rows, at]
-    root = _bisect(lambda u: miss(u) * side > 0, places[rows, at], places[rows, at + (side != 0)])
+    root = _crossing(lambda u: miss(u) * -side, places[rows, at], places[rows, at + (side != 0)])
     root[roots == 0] = np.nan
 
     far = np.tile(np.append(-_FAR, _FAR), (y.size, 1))
@@ -68,7 +68,7 @@ def read_backwards(
     inner = (outer + np.array([1, -1])).clip(0, numbers[-1])
     bounded = np.column_stack([below.any(axis=1), above.any(axis=1)])
     brackets = (np.where(bounded, places[rows, which], 0) for which in (inner, outer))
-    bounds = np.where(bounded, _bisect(lambda u: excess(u) <= 0, *brackets), [-np.inf, np.inf])
+    bounds = np.where(bounded, _crossing(excess, *brackets), [-np.inf, np.inf])
     bounds[np.isnan(excess(root))[:, 0]] = np.nan
     return root[:, 0], bounds[:, 0], bounds[:, 1]
 
@@ -92,10 +92,18 @@ def _turns(polynomial: Curve, degree: int, count: int) -> Array:
     return np.asarray(np.linalg.eigvals(colleague).real)
 
 
-def _bisect(holds: Curve, inner: Array, outer: Array) -> Array:
-    """Where a condition that holds at ``inner`` stops holding, on the way to ``outer``."""
-    while (np.abs(outer - inner) > 2.0**-52 * np.maximum(np.abs(inner), 0.5)).any():
-        middle = (inner + outer) / 2
-        held = holds(middle)
-        inner, outer = np.where(held, middle, inner), np.where(held, outer, middle)
-    return np.asarray((inner + outer) / 2)
+def _crossing(f: Curve, a: Array, b: Array) -> Array:
+    """Where ``f`` rises above 0 on the way from ``a`` to ``b``, by Chandrupatla's method."""
+    fa, fb, share = np.fmin(f(a), 0), np.fmax(f(b), np.finfo(float).tiny), np.asarray(0.5)
+    with np.errstate(all="ignore"):
+        # A step of at least half the tolerance closes the bracket from the far side too.
+        while ((least := 2.0**-53 * np.fmax(abs(a), 0.5) / abs(b - a)) < 0.5).any():
+            least = np.fmin(2 * least, 0.5)
+            fx = f(x := a + share.clip(least, 1 - least) * (b - a))
+            same = (fx <= 0) == (fa <= 0)
+            c, fc, b, fb = np.where(same, [a, fa, b, fb], [b, fb, a, fa])
+            a, fa = x, fx
+            span, rise = (a - b) / (c - b), (fa - fb) / (fc - fb)
+            parabola = fa / (fc - fb) * ((c - a) / (b - a) * fb / (fc - fa) - fc / (fb - fa))
+            share = np.where((rise**2 < span) & ((1 - rise) ** 2 < 1 - span), parabola, 0.5)
+    return np.asarray((a + b) / 2)
