@@ -358,8 +358,9 @@ cdef bint gaps_block(const void* address, Block* block) noexcept nogil:
     cdef double[3 * LANES] lanes
     cdef Py_ssize_t k
     memset(lanes, 0, sizeof(lanes))
-    cdef bint valid = add_gaps(rows, truth, job.beta, lanes, True) if rows.across else add_gaps(
-        rows, truth, job.beta, lanes, False
+    cdef bint valid = (
+        add_gaps(rows, truth, job.beta, lanes, True) if rows.across
+        else add_gaps(rows, truth, job.beta, lanes, False)
     )
     for k in range(3 * LANES):
         block.part[k // LANES] += lanes[k]

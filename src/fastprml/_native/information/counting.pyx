@@ -397,8 +397,9 @@ def count(list axes, cnp.ndarray weights, cnp.ndarray table):
     cdef Plan blocks = plan(samples, 4 * SCAN * (len(axes) + weighted))
     # Each further table costs a pass over its cells. Sums of floats depend on their order, so with
     # weights the tables go with the blocks.
-    cdef Py_ssize_t most = 1 if 2 * size > samples or size > 2**23 else max(
-        2, min(samples // (32 * size), 2**22 // size)
+    cdef Py_ssize_t most = (
+        1 if 2 * size > samples or size > 2**23
+        else max(2, min(samples // (32 * size), 2**22 // size))
     )
     job.table_for_each_block = weighted and most > 1
     blocks = limited(

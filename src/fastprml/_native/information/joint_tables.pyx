@@ -174,8 +174,11 @@ cdef bint tables_block(const void* address, Block* block) noexcept nogil:
         table = read_table(
             moved(job.first_cells, i * apart, job.strides[2]), shape, job.strides, buffer
         )
-        job.results[i] = NOT_A_NUMBER if any_negative(table, cells) else table_information(
-            table, shape.layers, shape.rows, shape.columns, job.correct, buffer + cells
+        job.results[i] = (
+            NOT_A_NUMBER if any_negative(table, cells)
+            else table_information(
+                table, shape.layers, shape.rows, shape.columns, job.correct, buffer + cells
+            )
         )
         if job.outputs > 1 and job.results[i] == job.results[i]:
             job.results[job.count + i] = entropy_of(buffer + cells, shape.columns)

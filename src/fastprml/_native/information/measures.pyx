@@ -170,7 +170,7 @@ def row_sums(
     if scales is not None:
         row.scale_p, row.scale_q = scales
         row.kind = GUESSED_TERMS if guessed else TERMS
-    row.whole.p_ahead, row.whole.q_ahead = 1024 * row.whole.p.stride, 1024 * row.whole.q.stride
+    row.whole.p_ahead, row.whole.q_ahead = CHUNK * row.whole.p.stride, CHUNK * row.whole.q.stride
     add_up(
         segment_block, &row,
         limited(plan(row.whole.bins, cost_of(row.whole.measure)), 1, 2**24, CHUNK),

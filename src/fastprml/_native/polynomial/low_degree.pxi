@@ -155,8 +155,8 @@ cdef inline void add_stretch(
             value = load_first(<double*> (weights.data + whole * weights.step), rest, splat(1))
             root[whole] = only(lane_numbers() < <double> rest, root_of(value, weighting) * scale)
             last_x = only(root[whole] != 0.0, last_x)
-        last_root = root[whole] if root else select(
-            lane_numbers() < <double> rest, splat(1), last_root
+        last_root = (
+            root[whole] if root else select(lane_numbers() < <double> rest, splat(1), last_root)
         )
     if fresh and not gram:
         for i in range(whole):

@@ -41,9 +41,10 @@ cdef void set_basis(
     for k in range(problem.model.terms):
         tile.design.node[k] = splat(doubles(basis)[k])
         tile.design.scale[k] = splat(doubles(basis)[width + k])
-        tile.coefficients[k] = as_dd(splat(0)) if start is None else pair(
-            splat(doubles(start)[k]), splat(doubles(start)[cnp.PyArray_DIM(start, 1) + k])
-        )
+        tile.coefficients[k] = as_dd(splat(0))
+        if start is not None:
+            tile.coefficients[k].high = splat(doubles(start)[k])
+            tile.coefficients[k].low = splat(doubles(start)[cnp.PyArray_DIM(start, 1) + k])
 
 
 cdef void set_rows(

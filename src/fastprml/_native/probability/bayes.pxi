@@ -141,12 +141,13 @@ cdef bint normalize_block(const void* address, Block* block) noexcept nogil:
     for k in range(job.n_factors):
         job.factors[k] = follow(block, whole.factors + k, across)
     if whole.logs:
-        clean = normalize_products(job, True, True) if across else normalize_products(
-            job, True, False
+        clean = (
+            normalize_products(job, True, True) if across else normalize_products(job, True, False)
         )
     else:
-        clean = normalize_products(job, False, True) if across else normalize_products(
-            job, False, False
+        clean = (
+            normalize_products(job, False, True) if across
+            else normalize_products(job, False, False)
         )
     block.part[0] = not clean
     return True
@@ -317,8 +318,8 @@ cdef bint divide_block(const void* address, Block* block) noexcept nogil:
     cdef const Operands* job = <const Operands*> address
     cdef Rows* results = lead(block, &job.out, 0)
     cdef Rows* rows = follow(block, &job.first, results.across)
-    block.part[0] = divide_rows(rows, results, True) if rows.across else divide_rows(
-        rows, results, False
+    block.part[0] = (
+        divide_rows(rows, results, True) if rows.across else divide_rows(rows, results, False)
     )
     return True
 
@@ -381,8 +382,9 @@ cdef struct Validation:
 cdef bint validate_block(const void* address, Block* block) noexcept nogil:
     cdef const Validation* job = <const Validation*> address
     cdef Rows* rows = lead(block, &job.table, 0)
-    return all_valid(rows, job.tolerance, True) if rows.across else all_valid(
-        rows, job.tolerance, False
+    return (
+        all_valid(rows, job.tolerance, True) if rows.across
+        else all_valid(rows, job.tolerance, False)
     )
 
 

@@ -96,8 +96,8 @@ cdef bint density_block(const void* address, Block* block) noexcept nogil:
     elif full:
         clean = fill_log_density(job, True, True)
     else:
-        clean = fill_log_density(job, False, True) if across else fill_log_density(
-            job, False, False
+        clean = (
+            fill_log_density(job, False, True) if across else fill_log_density(job, False, False)
         )
     block.part[0] = not clean
     return True

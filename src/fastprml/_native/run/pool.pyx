@@ -108,8 +108,8 @@ cdef Plan plan(Py_ssize_t size, double cost) noexcept nogil:
 cdef Plan limited(Plan plan, Py_ssize_t least, Py_ssize_t most, Py_ssize_t unit) noexcept nogil:
     plan.step = (max(min(plan.step, most), least, 1) + unit - 1) // unit * unit
     plan.count = max((plan.size + plan.step - 1) // plan.step, 1)
-    plan.seats = 1 if alone or plan.work <= ALONE else min(
-        plan.count, <Py_ssize_t> most_threads.load()
+    plan.seats = (
+        1 if alone or plan.work <= ALONE else min(plan.count, <Py_ssize_t> most_threads.load())
     )
     return plan
 

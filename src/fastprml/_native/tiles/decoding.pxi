@@ -81,6 +81,12 @@ cdef inline void cast(
             memcpy(&value, at + i * sizeof(stored), sizeof(stored))
             target[i] = <decoded> value
         return
+    if stored is float or stored is double:
+        if stride == 2 * sizeof(stored):  # a column of pairs, or the real parts of complex numbers
+            for i in range(count):
+                memcpy(&value, at + 2 * i * sizeof(stored), sizeof(stored))
+                target[i] = <decoded> value
+            return
     for i in range(0, count - 3, 4):
         for j in range(4):
             memcpy(&value, at + (i + j) * stride, sizeof(stored))

@@ -10,7 +10,7 @@
 # Needs: blocks.pxi
 
 from fastprml._native.simd.sums cimport first_lanes
-from fastprml._native.simd.transposing cimport transpose_tiles
+from fastprml._native.simd.transposing cimport transpose_in_registers, transpose_tiles
 from fastprml._native.simd.vector cimport (
     LANES, SINGLE, load, load_doubles, load_first, load_floats, prefetch, real, select, splat,
     store, vec,
@@ -154,12 +154,7 @@ cdef real* copy_across(Rows* rows, Py_ssize_t first) noexcept nogil:
             start = <char*> packed
         turn_to_columns(<const real*> start, width, tile)
     elif step == size and width > 4 and pitch > 0 and first + 2 * LANES <= rows.count:
-        # Each row's last vector runs on into the table, and the next row overwrites the excess.
-        k = (width + LANES - 1) // LANES
-        for lane in range(LANES):
-            prefetch(<void*> (<size_t> start + (lane + 2 * LANES) * pitch))
-            copy_vectors(start + lane * pitch, LANES * size, single, k, packed + lane * width)
-        turn_to_columns(packed, width, tile)
+        turn_spaced_rows(start, pitch, single, width, tile)
     elif pitch == size and single == SINGLE:
         for k in range(width):
             column = <const real*> (start + k * step)
@@ -173,6 +168,23 @@ cdef real* copy_across(Rows* rows, Py_ssize_t first) noexcept nogil:
             else:
                 store(tile + k * LANES, read_apart(start + k * step, offsets, single))
     return tile
+
+
+cdef void turn_spaced_rows(
+    const char* start, Py_ssize_t pitch, bint single, Py_ssize_t width, real* tile
+) noexcept nogil:
+    # LANES columns at a time. Each row's last vector runs on into the table, and is cut off.
+    cdef real[16 * 16] square, turned
+    cdef Py_ssize_t i, column
+    for column from 0 <= column < width by LANES:
+        for i in range(LANES):
+            prefetch(<void*> (<size_t> start + (i + 2 * LANES) * pitch))
+            store(square + i * LANES, read_vector(start + i * pitch, single))
+        transpose_in_registers(square, LANES, turned, False)
+        for i in range(LANES):
+            if column + i < width:
+                store(tile + (column + i) * LANES, load(turned + i * LANES))
+        start += LANES * element_size(single)
 
 
 cdef void turn_to_columns(const real* rows, Py_ssize_t width, real* tile) noexcept nogil:
