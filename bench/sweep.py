@@ -36,12 +36,15 @@ def turns(options: Any) -> Iterator[tuple[str, Draw, np.random.Generator]]:
 
 def main() -> None:
     parser = drawing_parser(__doc__, draws=3)
-    parser.add_argument("--largest", type=float, default=1e8, help="elements in an input")
+    parser.add_argument("--smallest", type=float, default=10, help="elements in an input")
+    parser.add_argument("--largest", type=float, default=1e8)
     parser.add_argument("--peers", action="store_true", help="add the other libraries")
     options = parser.parse_args()
     rows = []
     for topic, draw, rng in turns(options):
-        size = log_uniform(rng, 10, min(options.largest, draw.largest))
+        size = log_uniform(
+            rng, *(min(n, draw.largest) for n in (options.smallest, options.largest))
+        )
         parameters = draw.parameters(rng, size)
         work = draw.build(rng, **parameters)
         timing = measure(work, numpy=True, peers=options.peers, budget=options.budget)

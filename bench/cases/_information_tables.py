@@ -266,15 +266,6 @@ DRAWS = [
     Draw("knn_entropy", knn_entropy, functools.partial(draw_shape, widest=6), 10**6),
     Draw("sparse scores", sparse_scores, draw_sparse, 10**7),
     Draw(
-        "mutual_information_p_values",
-        p_values,
-        lambda rng, size: (
-            draw_shape(rng, size, 2000)
-            | {"levels": pick(rng, 0, 0, 2, 30), "classes": pick(rng, 0, 2, 10)}
-        ),
-        3 * 10**7,
-    ),
-    Draw(
         "independence_test",
         independence,
         lambda rng, size: {"shape": (rows := log_uniform(rng, 2, size // 2), size // rows)},

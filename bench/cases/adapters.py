@@ -206,7 +206,11 @@ def selector(rng, rows, features, classes):
 
     best = SelectKBest(partial(mutual_info_classif, discrete_features=True), k=1)
     peers = {"scikit-learn": lambda: partial(fit, best)}
-    return Work(partial(fit, MutualInformationSelector(1, method="scores")), None, (X, y), peers)
+    ours, plug_in = (
+        partial(fit, MutualInformationSelector(1, method="scores", correction=correction))
+        for correction in ("chance", None)
+    )
+    return Work(ours, None, (X, y), peers, comparable=plug_in)
 
 
 def dask_call(rng, name, rows, chunks):
@@ -258,12 +262,13 @@ def dask_call(rng, name, rows, chunks):
             values,
         ),
         "mutual_information_scores": (
-            lambda: ours.mutual_information_scores(codes[:, 1:], a),
+            partial(ours.mutual_information_scores, codes[:, 1:], a),
             scores,
             classes,
         ),
     }[name]
-    return Work(call, None, (inputs,), {"Dask": lambda: theirs})
+    plug_in = partial(call, correction=None) if theirs is scores else None
+    return Work(call, None, (inputs,), {"Dask": lambda: theirs}, comparable=plug_in)
 
 
 def torch_shape(name, rng, size):

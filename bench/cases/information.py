@@ -1,6 +1,7 @@
 """Histograms, contingency tables, the measures on them, and feature ranking."""
 
 import functools
+import importlib
 import math
 
 import numpy as np
@@ -252,19 +253,35 @@ def adjusted(rng, n, clusters):
     )
 
 
-def columns(rng, job, n, d, levels=8, dtype="int64", layout="C", weighted=False, k=20):
-    """``job`` is "scores", "matrix" or a method of selection. Floats are continuous."""
+def columns(
+    rng,
+    job,
+    n,
+    d,
+    levels=8,
+    dtype="int64",
+    layout="C",
+    weighted=False,
+    k=20,
+    counts=False,
+    frame=None,
+):
+    """``job`` is "scores", "p-values", "matrix" or a method of selection. Floats are continuous."""
     continuous = np.dtype(dtype).kind == "f"
     X = (
         rng.random((n, d))
         if continuous
         else rng.integers(0, rng.integers(2, levels + 1, d), (n, d))
     )
+    if counts and not continuous:  # mostly zeros, and rare high values
+        X[1:] = np.minimum(rng.geometric(0.6, (n - 1, d)), levels) - 1
     y = np.digitize(X[:, :30] @ rng.random(min(d, 30)) / X[:, :30].sum(1).mean(), [0.45, 0.55])
     y[:2] = 0, 1
     X, weights = laid_out(X.astype(dtype), layout), rng.random(n) + 0.5 if weighted else None
     options = {"sample_weight": weights, "bins": levels if continuous else None}
-    k, peers = min(k, d), {}
+    k, peers, held = min(k, d), {}, X
+    if frame:
+        held = importlib.import_module(frame).DataFrame({f"x{j}": x for j, x in enumerate(X.T)})
 
     def fast_select():
         from fast_select import mRMR
@@ -278,17 +295,19 @@ def columns(rng, job, n, d, levels=8, dtype="int64", layout="C", weighted=False,
         diagonal = np.diag([fp.entropy(np.bincount(x)) for x in X.T])  # which it leaves at 0
         return lambda: peer.calculate_mi_matrices(X, y, backend="cpu", unit="nat")[1] + diagonal
 
-    if job == "scores":
-        ours = functools.partial(fp.mutual_information_scores, X, y, **options)
+    if job in ("scores", "p-values"):
+        ours = functools.partial(fp.mutual_information_scores, held, y, **options)
         numpy = functools.partial(plain.scores, y=y, weights=weights)
     elif job == "matrix":
-        ours = functools.partial(fp.mutual_information_matrix, X, **options)
+        ours = functools.partial(fp.mutual_information_matrix, held, **options)
         numpy = functools.partial(plain.matrix_by_loop, weights=weights)
     else:
-        ours = functools.partial(fp.select_features, X, y, k, method=job, **options)
+        ours = functools.partial(fp.select_features, held, y, k, method=job, **options)
         numpy = functools.partial(plain.select_features, y=y, k=k, method=job, weights=weights)
     # The time is that of the default, which also corrects for chance. The peers do not.
-    plug_in = functools.partial(ours, correction=None)
+    plug_in = functools.partial(ours.func, X, *ours.args[1:], **ours.keywords, correction=None)
+    if job == "p-values":  # the peers give only the statistic
+        ours = functools.partial(fp.mutual_information_p_values, held, y, bins=options["bins"])
     if not (continuous or weighted) and job in ("scores", "matrix", "mrmr"):
         peers["fast-select"] = fast_select
         if job == "matrix" and levels <= 8:
@@ -443,7 +462,7 @@ def draw_labels(rng, size):
 
 def draw_columns(*jobs):
     def parameters(rng, size):
-        d = log_uniform(rng, 2, min(size // 5, 2000 if jobs == ("scores",) else 200))
+        d = log_uniform(rng, 2, min(size // 5, 2000 if jobs[0] in ("scores", "p-values") else 200))
         return {
             "job": pick(rng, *jobs),
             "n": size // d,
@@ -451,8 +470,10 @@ def draw_columns(*jobs):
             "levels": pick(rng, 2, 4, 8, 30),
             "dtype": pick(rng, "int64", "int32", "uint8", "float64", "float32"),
             "layout": pick(rng, *LAYOUTS),
-            "weighted": pick(rng, False, False, True),
+            "weighted": pick(rng, False, False, "p-values" not in jobs),
             "k": pick(rng, 2, 5, 20),
+            "counts": pick(rng, False, True),
+            "frame": pick(rng, None, None, "pandas", "polars"),
         }
 
     return parameters
@@ -508,6 +529,7 @@ DRAWS = [
         2 * 10**5,
     ),
     Draw("mutual_information_scores", columns, draw_columns("scores"), 3 * 10**7),
+    Draw("mutual_information_p_values", columns, draw_columns("p-values"), 3 * 10**7),
     Draw("mutual_information_matrix", columns, draw_columns("matrix"), 3 * 10**6),
     Draw("select_features", columns, draw_columns("cmim", "mrmr", "jmi"), 10**7),
     *tables.DRAWS,

@@ -14,6 +14,7 @@ def curve(rng, rows, dtype="float64", spread="uniform", noise=0.1, strided=False
         "uniform": lambda: rng.uniform(-1, 1, rows),
         "sorted": lambda: np.linspace(-1, 1, rows),
         "normal": lambda: rng.normal(0, 0.4, rows),
+        "counts": lambda: np.minimum(rng.poisson(3, rows), 12) / 6 - 1,
         "lognormal": lambda: rng.lognormal(-2, 0.7, rows),
     }[spread]()
     y = 1 + x + np.sin(3 * x) * (noise > 1e-3) + noise * rng.standard_normal(rows)
@@ -265,6 +266,65 @@ def bayesian(rng, rows, degree, **shape):
     return Work(ours, numpy, (x, y), tolerance=LOOSE)
 
 
+def evidence(rng, rows, degree, **shape):
+    x, y = curve(rng, rows, **shape | {"noise": 0.1})
+
+    def sklearn():
+        from sklearn.linear_model import BayesianRidge
+
+        flat = dict.fromkeys(["alpha_1", "alpha_2", "lambda_1", "lambda_2"], 0)
+        model = BayesianRidge(fit_intercept=False, tol=1e-6, **flat)
+        return lambda: model.fit(powers_of(x, degree).T, y).coef_
+
+    def ours():
+        return fp.fit_bayesian_polynomial(x, y, degree).coefficients
+
+    return Work(ours, None, (x, y), {"scikit-learn": sklearn}, tolerance=LOOSE)
+
+
+def reading(rng, size):
+    """Readings off a quadratic calibration curve. The peer finds the same three roots."""
+    x = np.linspace(0, 1, 30)
+    y, unknowns = x + x**2 / 4 + rng.normal(0, 0.01, 30), rng.uniform(0.1, 1.1, size)
+    fit = fp.fit_polynomial(x, y, 2)
+
+    def scipy():
+        from scipy import stats
+        from scipy.optimize.elementwise import find_root
+
+        w, covariance = np.polyfit(x, y, 2, cov=True)
+        variance = np.bincount(np.add.outer(range(3), range(3)).ravel(), covariance.ravel())
+        variance[-1] += np.square(np.polyval(w, x) - y).sum() / 27
+        sides = np.array([[0], [1], [-1]]) * stats.t.ppf(0.975, 27)
+
+        def miss(x, y, side):
+            return np.polyval(w, x) + side * np.sqrt(np.polyval(variance, x)) - y
+
+        return lambda: tuple(find_root(miss, (0, 1), args=(unknowns, sides)).x)
+
+    return Work(lambda: tuple(fit.inverse(unknowns)), None, (unknowns,), {"SciPy": scipy})
+
+
+def cube(rng, series, rows, gaps):
+    import xarray as xr
+
+    from fastprml.xarray import fit_polynomial
+
+    values = rng.standard_normal((rows, series))
+    values[3:][rng.random((rows - 3, series)) < 0.1 * gaps] = np.nan
+    array = xr.DataArray(values, {"year": np.arange(rows)}, ("year", "site"))
+
+    def xarray():
+        return array.polyfit("year", 1, skipna=gaps).polyfit_coefficients.values[::-1]
+
+    return Work(
+        lambda: fit_polynomial(array, "year", 1, nan_policy="omit").coefficients.values,
+        None,
+        (values,),
+        {"xarray": lambda: xarray},
+    )
+
+
 def stream(rng, rows, degree, chunks, **shape):
     x, y = curve(rng, rows, **shape)
     parts = list(zip(np.array_split(x, chunks), np.array_split(y, chunks), strict=True))
@@ -369,10 +429,15 @@ def draw_curve(rng, size):
         "rows": rows,
         "degree": min(pick(rng, 1, 1, 2, 3, 5, 9), rows // 4),
         "dtype": pick(rng, "float64", "float64", "float32"),
-        "spread": pick(rng, "uniform", "sorted", "normal"),
+        "spread": pick(rng, "uniform", "sorted", "normal", "counts" if rows > 2000 else "normal"),
         "noise": pick(rng, 0.1, 0.1, 1e-9),
         "strided": pick(rng, False, False, True),
     }
+
+
+def draw_cube(rng, size):
+    rows = log_uniform(rng, 5, min(size // 2, 2000))
+    return {"series": size // rows, "rows": rows, "gaps": pick(rng, False, True)}
 
 
 def draw_fit(rng, size):
@@ -467,5 +532,8 @@ DRAWS = [
     Draw("select_polynomial", selection, draw_selection, 2 * 10**6),
     Draw("fit_multivariate_polynomial", surface, draw_surface, 5 * 10**7),
     Draw("fit_bayesian_polynomial", bayesian, draw_curve, 3 * 10**7),
+    Draw("fit_bayesian_polynomial, evidence", evidence, draw_curve, 3 * 10**6),
+    Draw("PolynomialFit.inverse", reading, lambda _, size: {"size": size}, 10**5),
+    Draw("xarray.fit_polynomial", cube, draw_cube, 3 * 10**6),
     Draw("PolynomialAccumulator", stream, draw_stream, 3 * 10**7),
 ]
