@@ -229,3 +229,18 @@ def test_far_values_do_not_hide_dependence(rng, far, rows):
     x[:rows] = far
     assert fp.knn_mutual_information(x, y) == pytest.approx(-np.log(1 - 0.7**2) / 2, abs=0.05)
     assert np.mean([fp.knn_mutual_information(x, rng.permutation(y)) for _ in range(10)]) < 0.02
+
+
+@pytest.mark.parametrize("rho", [0, 0.7])
+def test_resampled_rows_are_no_dependence(rng, rho):
+    x, y = rng.multivariate_normal([0, 0], [[1, rho], [rho, 1]], 5000).T
+    rows = rng.integers(5000, size=5000)
+    exact = -np.log(1 - rho**2) / 2
+    for other in (y, y.round(1)):
+        assert fp.knn_mutual_information(x[rows], other[rows]) == pytest.approx(exact, abs=0.04)
+
+
+def test_an_oversampled_class_does_not_raise_the_score_of_noise(rng):
+    rows = np.r_[:2000, np.tile(np.arange(200), 8)]
+    noise, rare = rng.normal(size=(2000, 5)), np.arange(2000) < 200
+    assert fp.mutual_information_scores(noise[rows], rare[rows], estimator="knn").max() < 0.02

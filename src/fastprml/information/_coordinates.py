@@ -16,7 +16,7 @@ from fastprml.information._binning import sort_samples
 from fastprml.information._column_rule import FEW_VALUES
 from fastprml.information._encoding import are_whole, as_quantities, on_rows, refuse_infinity
 
-_FAR = 2.0**18  # gaps and atoms, from other numbers: no row is that many deviations from another
+FAR = 2.0**18  # gaps and atoms, from other numbers: no row is that many deviations from another
 APART = 2.0**40  # labels, across which no neighbour is sought
 _ATOM_RATIO = 8
 _SQUEEZED = 8  # divided by the rows: a range, in deviations, that is about one neighbour wide
@@ -82,7 +82,8 @@ class Coordinate:
             return None
         if (known[quarter:] - known[:-quarter]).min() > min(_SQUEEZED / len(self.values), 0.01):
             return None
-        return _from_numbers(levels.searchsorted(self.values), self.gaps)
+        ranks = _from_numbers(levels.searchsorted(self.values), self.gaps)
+        return replace(ranks, most_classes=self.most_classes)
 
     @lazy
     def _atoms_apart(self) -> "Coordinate | None":
@@ -94,7 +95,7 @@ class Coordinate:
         least = max(math.isqrt(rows), _ATOM_RATIO)
         if self.is_labels or self.distinct > rows + 1 - least:
             return None
-        starts = np.flatnonzero(np.diff(self.ordered, prepend=-_FAR))  # after the gaps
+        starts = np.flatnonzero(np.diff(self.ordered, prepend=-FAR))  # after the gaps
         counts = np.pad(np.diff(starts, append=rows), 1)
         beside = np.maximum(counts[:-2], counts[2:])
         atoms = self.ordered[starts[counts[1:-1] >= np.maximum(_ATOM_RATIO * beside, least)]]
@@ -104,7 +105,7 @@ class Coordinate:
         is_atom = atoms.take(places, mode="clip") == self.values
         rest = _from_numbers(self.values, is_atom if self.gaps is None else is_atom | self.gaps)
         rest = rest._by_rank or rest
-        return Coordinate(np.where(is_atom, (places + 1) * _FAR, rest.values), self.gaps, False)
+        return replace(self, values=np.where(is_atom, (places + 1) * FAR, rest.values))
 
     def at(self, rows: Array) -> "Coordinate":
         gaps = None if self.gaps is None else if_any(self.gaps[rows])
@@ -156,7 +157,7 @@ def _from_numbers(values: Array, gaps: Array | None) -> Coordinate:
             known -= known[0]
         known /= deviation
     if gaps is not None:
-        values = np.full(len(gaps), -_FAR)
+        values = np.full(len(gaps), -FAR)
         values[~gaps] = known
     log_unit = math.log(deviation) + exponent * math.log(2)
     return Coordinate(known if gaps is None else values, gaps, False, log_unit)

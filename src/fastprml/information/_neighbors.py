@@ -5,6 +5,7 @@ compares that with its volume, and information with the masses of its sides.
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from fastprml._arrays import FLOAT64, Array
 from fastprml._run.memory import empty
 from fastprml.information._cells import add_up, cell_keys, renumber
 from fastprml.information._chance import gain
-from fastprml.information._coordinates import APART, Coordinate
+from fastprml.information._coordinates import APART, FAR, Coordinate
 from fastprml.information._kernels import NEIGHBORS
 
 Space = list[Coordinate]
@@ -115,6 +116,35 @@ def _without_lone_labels(spaces: list[Space]) -> list[Space]:
     return [[coordinate.at(kept) for coordinate in space] for space in spaces]
 
 
+def _without_copies(spaces: list[Space]) -> list[Space]:
+    """Resampling repeats whole rows, and a row beside its copy would read as dependence.
+
+    They show as fractions that seldom repeat, and never without all the rest of their row.
+    """
+    coordinates = [c for space in spaces for c in space]
+    finest = max(coordinates, key=lambda c: 0 if c.is_labels or c.most_classes else c.distinct)
+    rows = len(finest.values)
+    if finest.is_labels or finest.most_classes or not rows / 4 <= finest.distinct < rows:
+        return spaces
+    ordered = finest.ordered
+    repeats = np.flatnonzero((ordered[1:] == ordered[:-1]) & (abs(ordered[1:]) < FAR))
+
+    def are_copies(first: Array, second: Array) -> bool:
+        return all((c.values[first] == c.values[second]).all() for c in coordinates)
+
+    if not len(repeats):
+        return spaces
+    one_value = np.flatnonzero(finest.values == ordered[repeats[0]])  # which mostly spares a sort
+    if not are_copies(one_value[:1], one_value):
+        return spaces
+    order = finest.values.argsort()
+    if not are_copies(order[repeats], order[repeats + 1]):
+        return spaces
+    kept = np.ones(rows, bool)
+    kept[order[repeats]] = False
+    return [[replace(c, values=c.values[kept], gaps=None) for c in space] for space in spaces]
+
+
 def _of_labels(spaces: list[Space]) -> float:
     """There is no distance to go by, so this is the information beyond chance."""
     codes = [tuple(coordinate.codes() for coordinate in space) for space in spaces if space]
@@ -134,9 +164,10 @@ def information(x: Space, y: Space, z: Space, k: int) -> float:
     x, y, z = ([c.spread_out for c in space if rows and c.distinct > 1] for space in (x, y, z))
     if not (x and y):
         return 0.0
+    x, y, z = _without_copies([x, y, z])
     tree = _tree(x + z + y)  # in which order each margin's coordinates are together
     radii, ks = _nearest(tree, k)
-    points, start, stop = tree.points, len(x), len(x + z)
+    points, start, stop, rows = tree.points, len(x), len(x + z), len(radii)
     margins = [(x + z, points[:stop]), (z + y, points[start:]), (z, points[start:stop])]
     with_x, with_y, neither = (_count(space, queries, radii) for space, queries in margins)
     psi = y[0].digammas
