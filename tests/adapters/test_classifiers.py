@@ -109,3 +109,30 @@ def test_a_singular_class_is_fitted_with_a_warning():
         model = GaussianClassifier().fit(np.c_[X, np.ones(len(X))], y)
     wanted = GaussianClassifier().fit(X, y).predict_proba(X)
     np.testing.assert_allclose(model.predict_proba(np.c_[X, np.ones(len(X))]), wanted, atol=1e-3)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_one_far_value_does_not_hide_its_feature(rng, classes):
+    X = rng.normal(size=(3000, 3))
+    y = (2 * X[:, :1] * np.arange(classes) + rng.gumbel(size=(3000, classes))).argmax(axis=1)
+    clean = SoftmaxRegression().fit(X, y)
+    X[X[:, 0].argmax(), 0], y[X[:, 0].argmax()] = 999_999_999, classes - 1
+    np.testing.assert_allclose(SoftmaxRegression().fit(X, y).coef_, clean.coef_, atol=0.01)
+
+
+def test_the_difference_of_two_timestamps_is_found(rng):
+    start, duration = 1.7e9 + rng.uniform(0, 3e7, 2000), rng.exponential(60, 2000)
+    y = duration + rng.normal(0, 20, 2000) > 60
+    times, plain = np.c_[start, start + duration], np.c_[(start - 1.7e9) / 1e7, duration]
+    np.testing.assert_allclose(
+        SoftmaxRegression().fit(times, y).predict_proba(times),
+        SoftmaxRegression(C=np.inf).fit(plain, y).predict_proba(plain),
+        atol=0.01,
+    )
+
+
+def test_a_warm_start_in_other_units_ends_where_a_cold_one_does(rng):
+    X = rng.normal(size=(500, 3))
+    y = (X + rng.gumbel(size=X.shape)).argmax(axis=1)
+    warm = SoftmaxRegression(warm_start=True).fit(X, y).fit(1e4 * X, y)
+    np.testing.assert_allclose(warm.coef_, SoftmaxRegression().fit(1e4 * X, y).coef_, atol=1e-7)

@@ -3,39 +3,28 @@
 SciPy's takes no such guess, and on a million parameters its own steps cost more than the function.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fastprml._arrays import Array
+from fastprml.sklearn._objective import Objective
 
 _MEMORY, _LONG = 10, 2**17  # steps; half as many where they are so long that reading them counts
 _SUFFICIENT = 1e-4  # the share of the promised decrease that a step must give
 _MOST_TRIALS = 40
 
-Objective = Callable[[Array], tuple[float, Array]]
-
 
 def minimize(
-    objective: Objective,
-    inverse_hessian: Callable[[float], Callable[[Array], Array]],
-    point: Array,
-    tol: float,
-    max_iter: int,
-) -> tuple[Array, int, bool]:
-    """The last point, the number of steps, and whether the gradient there is within ``tol``.
-
-    ``inverse_hessian(value)`` multiplies by the guess, for where the function has that value.
-    """
+    objective: Objective, point: Array, tol: float, max_iter: int
+) -> tuple[Array, int, float]:
+    """The last point, the number of steps, and the size of the gradient there."""
     memory = _MEMORY if len(point) < _LONG else _MEMORY // 2
     steps, changes = np.empty((2, memory, len(point)), point.dtype)  # rings, of s and of y
     products, ring = np.zeros((memory, memory)), list[int]()  # sᵢ·yⱼ; the oldest place first
     value, grad = objective(point)
     for iteration in range(max_iter + 1):
-        converged = bool(max(grad.max(), -grad.min()) <= tol)
-        if converged or iteration == max_iter:
+        if (size := objective.size(grad)) <= tol or iteration == max_iter:
             break
-        precondition = inverse_hessian(value)
+        precondition = objective.inverse_hessian(value)
         if ring:
             # The two-loop recursion, with each loop as a triangular solve.
             s, y, last = steps[: len(ring)], changes[: len(ring)], ring[-1]
@@ -56,7 +45,7 @@ def minimize(
             ring.append(place)
             steps[place], changes[place], products[place] = step, change, 0
             products[: len(ring), place] = steps[: len(ring)] @ change
-    return point, iteration, converged
+    return point, iteration, size
 
 
 def _search(

@@ -1,0 +1,155 @@
+"""What `SoftmaxRegression` minimises, in coordinates where that is easy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastprml._arrays import FLOAT32, FLOAT64, Array
+from fastprml._input.containers import has
+from fastprml._run.helpers import map_blocks
+from fastprml.losses._layer import Wanted, added
+from fastprml.losses._linear import LinearLoss
+from fastprml.sklearn._base import moments
+
+_BLOCK = 2**17  # features
+_FINEST_FLOAT32_TOL, _LEAST_FLOAT32_SIZE = 1e-6, 2**18
+_MOST_WHITENED = 1024  # features; past that, their covariance costs more than the steps it saves
+_FITTED_CURVATURE = 0.1  # of a fitted row's loss, as a share of that at the start
+_CURVATURE_POWER, _LEAST_LOSS = 1.5, 1e-4  # it falls about as this power of the share of loss left
+_LEAST_RIDGE = 0.01  # beside unit variances
+_FLAT, _CAREFUL_RIDGE = 1e-6, 1e-14  # a variance that `tol` overlooks; one that float64 does
+_SAMPLE, _SQUEEZED = 128, 0.02  # rows; their quartiles' distance, in standard deviations
+_FARTHEST = 100  # on the careful scale: a row beyond it says little about the curvature
+
+
+class Objective:
+    """The mean loss and its penalty, on standardised features.
+
+    A point is the flat form of a (features + 1, classes) table, whose last row is the intercept.
+
+    A small gradient can hide a signal: that of a feature whose scale a few far values set, or the
+    difference of two that are nearly equal. Then it `needs_care`. A ``careful`` objective
+    scales by quartiles, keeps float64, and measures the gradient on whitened features.
+    """
+
+    def __init__(
+        self,
+        rows: Any,
+        labels: Array,
+        weights: Array | None,
+        n_classes: int,
+        penalty: float,
+        fit_intercept: bool,
+        tol: float,
+        careful: bool,
+    ) -> None:
+        (n_rows, n_features), sparse = rows.shape, has(rows, "tocsr")
+        self.n_classes, self.fit_intercept, self.careful = n_classes, fit_intercept, careful
+        penalty /= n_rows if weights is None else weights.sum()
+        mean, variance = moments(rows, weights)
+        self.needs_care = False
+        if not sparse:
+            sample = np.sort(rows[:: n_rows // _SAMPLE + 1], axis=0).astype(FLOAT64)
+            low, median, high = sample[len(sample) * np.array([1, 2, 3]) // 4]
+            near = (high - low) ** 2
+            squeezed = (near > 0) & (near + penalty < _SQUEEZED**2 * variance)
+            self.needs_care = bool(squeezed.any())
+            if careful:
+                mean, variance = np.where(squeezed, [median, near], [mean, variance])
+        self.centre = mean * self.fit_intercept
+        spread = variance + (mean - self.centre) ** 2
+        self.scale = np.sqrt(np.where(spread + penalty > 0, spread + penalty, 1))
+        offset = self.centre / self.scale  # centring would fill sparse rows, so they keep this
+
+        # Rounding standardised rows to float32 moves the gradient by far less than such a `tol`.
+        rounds_well = tol >= _FINEST_FLOAT32_TOL and not (sparse and abs(offset).max() > 10)
+        is_large = rows.size >= _LEAST_FLOAT32_SIZE
+        dtype = FLOAT32 if rounds_well and is_large and not careful else FLOAT64
+        self.dtype, self.offset = dtype, offset.astype(dtype) if sparse and fit_intercept else None
+        self.spread, self.stiffness = spread / self.scale**2, penalty / self.scale**2
+        self.pull = self.stiffness.astype(dtype)[:, None]
+        design = self._standardised(rows)
+        self.loss = LinearLoss(design, n_classes, dtype, labels, 1, weights, (None, None, 0.0, 1.0))
+        self.whitening = None
+        if not sparse and n_features <= _MOST_WHITENED:
+            gram = _gram(design.clip(-_FARTHEST, _FARTHEST) if careful else design, weights)
+            ridge = self.stiffness * n_classes / _FITTED_CURVATURE
+            ridge += _CAREFUL_RIDGE * n_features if careful else _LEAST_RIDGE
+            self.whitening = np.linalg.inv(gram + np.diag(ridge)).astype(dtype)
+            try:
+                np.linalg.cholesky(gram + np.diag(self.stiffness + (spread == 0) - _FLAT))
+            except np.linalg.LinAlgError:
+                self.needs_care = True
+
+    def _standardised(self, rows: Any) -> Any:
+        if has(rows, "tocsr"):
+            data = (rows.data / self.scale[rows.indices]).astype(self.dtype, copy=False)
+            return type(rows)((data, rows.indices, rows.indptr), rows.shape)
+        design = np.empty(rows.shape, self.dtype)
+
+        def standardise(i: int, j: int) -> None:
+            np.divide(rows[i:j] - self.centre, self.scale, out=design[i:j])
+
+        map_blocks(standardise, len(rows), max(1, _BLOCK // rows.shape[1]))
+        return design
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        theta, grad = self._table(point), np.empty_like(self._table(point))
+        weight, bias = theta[:-1], theta[-1] if self.fit_intercept else None
+        if self.offset is not None:
+            bias = bias - self.offset @ weight
+        result = self.loss(weight.T, bias, "mean", Wanted(False, True, self.fit_intercept))
+        by_weight = np.multiply(self.pull, weight, out=grad[:-1])
+        value = result.loss + float(np.vdot(by_weight, weight)) / 2
+        by_weight += result.grad_weight.T
+        if self.offset is not None:
+            by_weight -= np.dot(self.offset[:, None], result.grad_bias[None])
+        grad[-1] = result.grad_bias if self.fit_intercept else 0
+        return value, grad.ravel()
+
+    def size(self, grad: Array) -> float:
+        """Of a gradient, to hold against the tolerance."""
+        if self.careful and self.whitening is not None:
+            return float(np.sqrt(abs(grad @ self.inverse_hessian(0)(grad)) / len(grad)))
+        return float(max(grad.max(), -grad.min()))
+
+    def inverse_hessian(self, value: float) -> Callable[[Array], Array]:
+        """The Hessian is taken to be the features' covariance times a curvature, plus the penalty.
+
+        For sparse or many features it is the diagonal, whose curvature can follow the loss down.
+        """
+        if (whitening := self.whitening) is not None:
+            return lambda v: np.append(whitening @ self._table(v)[:-1], self._table(v)[-1])
+        left = min(1, max(value / np.log(self.n_classes), _LEAST_LOSS))
+        curvature = left**_CURVATURE_POWER / self.n_classes
+        spread = self.spread if self.stiffness.any() else self.spread + _LEAST_RIDGE
+        diagonal = np.append(curvature * spread + self.stiffness, curvature)
+        inverse = (1 / diagonal).astype(self.dtype)[:, None]
+        return lambda v: (self._table(v) * inverse).ravel()
+
+    def _table(self, point: Array) -> Array:
+        return point.reshape(-1, self.n_classes)
+
+    def point(self, model: Array) -> Array:
+        """From each class's coefficients and, last, its intercept."""
+        coef, intercept = model[:, :-1], model[:, -1]
+        table = np.vstack([(coef * self.scale).T, intercept + coef @ self.centre])
+        return table.astype(self.dtype).ravel()
+
+    def model(self, point: Array) -> Array:
+        theta = self._table(point).T.astype(FLOAT64)
+        coef = theta[:, :-1] / self.scale
+        return np.column_stack([coef, theta[:, -1] - coef @ self.centre])
+
+
+def _gram(design: Array, weights: Array | None) -> Array:
+    """The mean of each row's outer product with itself."""
+    roots = None if weights is None else np.sqrt(weights / weights.mean()).astype(design.dtype)
+
+    def of_block(i: int, j: int) -> Array:
+        part = design[i:j] if roots is None else design[i:j] * roots[i:j, None]
+        return part.T @ part
+
+    total = added(*map_blocks(of_block, len(design), max(2048, len(design) // 8)))
+    return np.asarray(total / len(design), FLOAT64)
