@@ -244,3 +244,20 @@ def test_an_oversampled_class_does_not_raise_the_score_of_noise(rng):
     rows = np.r_[:2000, np.tile(np.arange(200), 8)]
     noise, rare = rng.normal(size=(2000, 5)), np.arange(2000) < 200
     assert fp.mutual_information_scores(noise[rows], rare[rows], estimator="knn").max() < 0.02
+
+
+def test_far_values_in_a_condition_or_a_vector_do_not_blur_the_rest(rng):
+    z, a, b = rng.normal(size=(3, 5000))
+    spiked = np.r_[999, z[1:]]
+    for given in (spiked, np.exp(2 * z), spiked.round(1)):
+        assert fp.knn_mutual_information(z + a / 3, z + b / 3, given=given) < 0.03
+    gaussian = np.log(2 * np.pi * np.e)
+    assert fp.knn_entropy(np.c_[np.r_[1e9, z[1:]], a]) == pytest.approx(gaussian, abs=0.06)
+
+
+def test_a_fill_value_does_not_blur_a_column_of_few_values(rng):
+    z, a = rng.normal(size=(2, 5000))
+    steps = (3 * z).round().clip(-6, 6) / 2
+    filled = np.r_[[99999] * 5, steps[5:]]
+    clean = fp.knn_mutual_information(steps, z + a / 3)
+    assert fp.knn_mutual_information(filled, z + a / 3) == pytest.approx(clean, abs=0.03)

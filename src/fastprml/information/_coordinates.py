@@ -20,6 +20,7 @@ FAR = 2.0**18  # gaps and atoms, from other numbers: no row is that many deviati
 APART = 2.0**40  # labels, across which no neighbour is sought
 _ATOM_RATIO = 8
 _SQUEEZED = 8  # divided by the rows: a range, in deviations, that is about one neighbour wide
+_SQUEEZED_AMONG_MANY = 0.1  # the same for three or more coordinates, where boxes are far wider
 
 
 @dataclass(frozen=True)
@@ -63,37 +64,46 @@ class Coordinate:
     def as_labels(self) -> "Coordinate":
         return _from_labels(Column(self.values, self.gaps), "")
 
-    @property
-    def spread_out(self) -> "Coordinate":
+    def spread_out(self, dimensions: int) -> "Coordinate":
         """With its atoms apart, and by rank if it is squeezed. Neither changes its information."""
-        return self._atoms_apart or self._by_rank or self
+        return (self._spread(_SQUEEZED_AMONG_MANY) if dimensions > 2 else self._in_pairs) or self
 
     @lazy
-    def _by_rank(self) -> "Coordinate | None":
+    def _in_pairs(self) -> "Coordinate | None":
+        return self._spread(min(_SQUEEZED / len(self.values), 0.01))
+
+    def _spread(self, box: float) -> "Coordinate | None":
+        return None if self.is_labels else self._atoms_apart(box) or self._by_rank(box)
+
+    @property
+    def _levels(self) -> Array:
+        ties = self.distinct < len(self.values)
+        return self.ordered[np.diff(self.ordered, prepend=-np.inf) > 0] if ties else self.ordered
+
+    @lazy
+    def narrowest_quarter(self) -> float:
+        """The least range that holds a quarter of its different values; 1 if they are few."""
+        known = self._levels[self.gaps is not None :]
+        if len(known) < 3 or len(self.values) / 4 < len(known) < 16:
+            return 1.0
+        quarter = max(len(known) // 4, 1)
+        return float((known[quarter:] - known[:-quarter]).min())
+
+    def _by_rank(self, box: float) -> "Coordinate | None":
         """Where far values set the scale, so that a quarter of the others fit in one box."""
-        if self.is_labels:
+        if self.narrowest_quarter > box:
             return None
-        levels = self.ordered
-        if self.distinct < len(levels):
-            levels = levels[np.diff(levels, prepend=-np.inf) > 0]
-        known = levels[self.gaps is not None :]
-        quarter = len(known) // 4
-        if quarter < 4:
-            return None
-        if (known[quarter:] - known[:-quarter]).min() > min(_SQUEEZED / len(self.values), 0.01):
-            return None
-        ranks = _from_numbers(levels.searchsorted(self.values), self.gaps)
+        ranks = _from_numbers(self._levels.searchsorted(self.values), self.gaps)
         return replace(ranks, most_classes=self.most_classes)
 
-    @lazy
-    def _atoms_apart(self) -> "Coordinate | None":
+    def _atoms_apart(self, box: float) -> "Coordinate | None":
         """With each value that is far commoner than those beside it moved away from the rest.
 
         That keeps a heap of zeros out of its neighbours' boxes.
         """
         rows = len(self.values)
         least = max(math.isqrt(rows), _ATOM_RATIO)
-        if self.is_labels or self.distinct > rows + 1 - least:
+        if self.distinct > rows + 1 - least:
             return None
         starts = np.flatnonzero(np.diff(self.ordered, prepend=-FAR))  # after the gaps
         counts = np.pad(np.diff(starts, append=rows), 1)
@@ -104,7 +114,7 @@ class Coordinate:
         places = atoms.searchsorted(self.values)
         is_atom = atoms.take(places, mode="clip") == self.values
         rest = _from_numbers(self.values, is_atom if self.gaps is None else is_atom | self.gaps)
-        rest = rest._by_rank or rest
+        rest = rest._by_rank(box) or rest
         return replace(self, values=np.where(is_atom, (places + 1) * FAR, rest.values))
 
     def at(self, rows: Array) -> "Coordinate":
@@ -112,6 +122,17 @@ class Coordinate:
         if self.is_labels:
             return Coordinate(self.values[rows], gaps, True)
         return replace(_from_numbers(self.values[rows], gaps), most_classes=self.most_classes)
+
+
+def evenly_scaled(space: list[Coordinate]) -> list[Coordinate]:
+    """The others shrunk to the scale of a squeezed coordinate's near values, as boxes are cubes."""
+    widths = [c.narrowest_quarter for c in space]
+    widths = [width if width < _SQUEEZED_AMONG_MANY else 1.0 for width in widths]
+    factors = [min(widths) / width for width in widths]
+    return [
+        c if k == 1 else replace(c, values=c.values * k, log_unit=c.log_unit - math.log(k))
+        for c, k in zip(space, factors, strict=True)
+    ]
 
 
 def as_coordinate(

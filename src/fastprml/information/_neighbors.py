@@ -14,7 +14,7 @@ from fastprml._arrays import FLOAT64, Array
 from fastprml._run.memory import empty
 from fastprml.information._cells import add_up, cell_keys, renumber
 from fastprml.information._chance import gain
-from fastprml.information._coordinates import APART, FAR, Coordinate
+from fastprml.information._coordinates import APART, FAR, Coordinate, evenly_scaled
 from fastprml.information._kernels import NEIGHBORS
 
 Space = list[Coordinate]
@@ -161,10 +161,11 @@ def information(x: Space, y: Space, z: Space, k: int) -> float:
         return _of_labels([x, y, z])
     x, y, z = _without_lone_labels([_as_classes(x, y), _as_classes(y, x), z])
     rows = len(x[0].values)
-    x, y, z = ([c.spread_out for c in space if rows and c.distinct > 1] for space in (x, y, z))
+    x, y, z = ([c for c in space if rows and c.distinct > 1] for space in (x, y, z))
     if not (x and y):
         return 0.0
-    x, y, z = _without_copies([x, y, z])
+    dimensions = sum(not c.is_labels for c in (*x, *y, *z))
+    x, y, z = _without_copies([[c.spread_out(dimensions) for c in space] for space in (x, y, z)])
     tree = _tree(x + z + y)  # in which order each margin's coordinates are together
     radii, ks = _nearest(tree, k)
     points, start, stop, rows = tree.points, len(x), len(x + z), len(radii)
@@ -191,6 +192,7 @@ def entropy(space: Space, k: int) -> float:
     """In nats, by Kozachenko and Leonenko. A value that repeats was rounded, and fills a cell."""
     if any(coordinate.distinct == 1 for coordinate in space):
         return -math.inf
+    space = evenly_scaled(space)
     tree, rows = _tree(space), len(space[0].values)
     radii, ks = _nearest(tree, k)
     log_volumes = np.zeros((2, rows))  # of each box without its faces, and with them
