@@ -141,3 +141,25 @@ def test_bad_batches_are_named():
     ]:
         with pytest.raises(error, match=message):
             reference.compare(batch)
+
+
+@pytest.mark.parametrize(("labels", "rows"), [(30, 500), (300, 2000), (5000, 5000)])
+def test_rare_labels_that_vanish_do_not_cancel_those_that_rise(rng, labels, rows):
+    reference = words(rng.integers(0, labels, 100_000))
+    row = drift(reference, words(rng.integers(0, labels // 2, rows)))
+    assert row.psi > 0.25
+    assert row.p_value < 1e-9
+    assert drift(reference, words(rng.integers(0, labels, rows))).psi < 0.1
+
+
+def test_a_heap_that_moves_into_an_empty_range_is_drift(rng):
+    amounts, flags = np.r_[np.zeros(700), rng.uniform(100, 200, 300)], np.arange(1000) % 2
+    days = np.datetime64("2024-01-01") + 30 * flags
+    for reference, batch in [
+        (amounts, np.where(amounts == 0, amounts.mean(), amounts)),
+        (flags, 0.4 + 0.2 * flags),
+        (np.where(flags, 200, 404), np.where(flags, 204, 404)),
+        (days, days + np.where(flags, 0, 3)),
+    ]:
+        assert drift(reference, batch).psi > 1
+    assert drift(0.1 + flags / 5, (0.1 + flags / 5).astype(np.float32)).psi == 0

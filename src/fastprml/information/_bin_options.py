@@ -19,6 +19,7 @@ from fastprml.information._kernels import readable
 
 Outside = Literal["raise", "clip", "drop"]
 Bins = int | str | Array  # a count, the name of one of NumPy's rules, or edges
+FENCED = "fenced"  # the strategy of a drift reference: see `quantile_bins`
 WAY_IN = 'Pass outside="clip" to count it in the end bin, or outside="drop".'
 
 Range = tuple[float, float]
@@ -137,7 +138,7 @@ def choose_edges(
         return each
     omit = nan_policy == "omit"
     present = None
-    if strategy == "quantile" or str in map(type, bins):
+    if strategy != "uniform" or str in map(type, bins):
         present = _present(samples, weights, ranges if outside == "drop" else None)
     elif (weights is not None or (omit and len(bins) > 1)) and "clip" in map(
         default_outside, bins, ranges
@@ -226,7 +227,8 @@ def _choose_edges(
     if weights is not None:
         check_weights(weights)
         weights = _chosen(weights, kept)
-    edges, counts = quantile_bins(_chosen(samples, kept), weights, bins, low, high, name)
+    fenced = strategy == FENCED
+    edges, counts = quantile_bins(_chosen(samples, kept), weights, bins, low, high, name, fenced)
     return Chosen(edges, seen, counts if are_all else None)
 
 

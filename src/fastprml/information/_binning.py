@@ -13,6 +13,7 @@ from fastprml.information._bin_times import as_samples
 from fastprml.information._kernels import COUNTING, QUANTILES, readable_type
 
 _LONGEST_SORT = 2**24
+_LEAST_HEAP, _FENCE = 20, 2.0**-10  # samples of one value; a share of the way to the next value
 
 
 def given_edges(value: object, name: str) -> Array:
@@ -111,9 +112,19 @@ def quantile_edges(
 
 
 def quantile_bins(
-    samples: Array, weights: Array | None, bins: int, low: float, high: float, name: str
+    samples: Array,
+    weights: Array | None,
+    bins: int,
+    low: float,
+    high: float,
+    name: str,
+    fenced: bool = False,
 ) -> tuple[Array, Array]:
-    """`quantile_edges`, and the number of samples in each bin."""
+    """`quantile_edges`, and the number of samples in each bin.
+
+    If ``fenced``, a bin that is a heap of one value ends close to it, so that it cannot move
+    unnoticed. Two such bins have an empty one between them.
+    """
     if samples.dtype.kind in "iu" and max(-low, high) < 2**31:  # which sort twice as fast
         samples = samples.astype(np.int32) if samples.itemsize == 8 else samples
     ordered, mass_before = sort_samples(samples, weights)
@@ -130,9 +141,18 @@ def quantile_bins(
             )
     # Halfway between two bins' samples, so that a new value joins the nearer bin.
     middle = below / 2 + above / 2
-    edges = np.empty(len(starts) + 2)
+    bounds = np.concatenate([[0], starts, [len(ordered)]])
+    if fenced:
+        heaps = (ordered[bounds[:-1]] == ordered[bounds[1:] - 1]) & (np.diff(bounds) >= _LEAST_HEAP)
+        margin = above * _FENCE - below * _FENCE
+        which, kind = np.array([heaps[:-1], ~(heaps[:-1] | heaps[1:]), heaps[1:]]).T.nonzero()
+        middle = np.array([below + margin, middle, above - margin])[kind, which]
+        below, above = below[which], above[which]
+        middle = np.maximum(middle, np.nextafter(below, above))
+        bounds = np.concatenate([[0], starts[which], [len(ordered)]])
+    edges = np.empty(len(middle) + 2)
     edges[1:-1] = np.where((below < middle) & (middle <= above), middle, above)
     edges[:: len(edges) - 1] = uniform_edges(low, high, 1, name)
     if edges[-1] == edges[-2]:
         edges[-1] = math.nextafter(edges[-1], math.inf)
-    return edges, np.diff(starts, prepend=0, append=len(ordered))
+    return edges, np.diff(bounds)

@@ -11,6 +11,7 @@ from fastprml._input.labels import number_together
 from fastprml.information._coding import count_labels
 from fastprml.information._contingencies import Contingency
 from fastprml.information._drift import SURPRISING
+from fastprml.information._significance import independence_test
 
 MOST_LABELS = 10_000
 # A label is common from 50 expected rows in the smaller sample, within these bounds on its share.
@@ -87,5 +88,17 @@ def _pooled(counts: Array, rows: float, fewer_rows: float) -> Array:
     """
     totals = counts.sum(axis=0)
     common = totals >= rows * np.clip(_COMMON_ROWS / fewer_rows, *_COMMON_SHARES)
-    octaves = np.frexp(totals[~common])[1]
-    return np.hstack([counts[:, common], [np.bincount(octaves, own) for own in counts[:, ~common]]])
+    rare = counts[:, ~common & (totals > 0)]
+    pools = np.frexp(rare.sum(axis=0))[1]
+    parts = [(pools, rare)]
+    if rare.any(axis=1).all() and independence_test(rare).p_value < math.exp(-SURPRISING):
+        # Labels that rose must not cancel those that fell. Each half of the rows says which those
+        # are for the other half, so that chance adds nothing.
+        half = np.random.default_rng(0).binomial(rare.astype(np.int64), 0.5)
+        share = rare[1].sum() / rare.sum()
+        parts = [
+            (2 * pools + (other[1] > share * other.sum(axis=0)), own)
+            for own, other in ((half, rare - half), (rare - half, half))
+        ]
+    cells, rare = map(np.hstack, zip(*parts, strict=True))
+    return np.hstack([counts[:, common], [np.bincount(cells, own) for own in rare]])

@@ -12,6 +12,7 @@ from fastprml._input.labels import factorize
 from fastprml._input.options import whole_number
 from fastprml._input.tables import Frame, label_report
 from fastprml._input.times import times_of
+from fastprml.information._bin_options import FENCED
 from fastprml.information._bin_times import as_samples
 from fastprml.information._column_rule import categorical_columns
 from fastprml.information._contingencies import Contingency
@@ -159,7 +160,7 @@ def _holds_quantities(column: Column, name: str) -> bool:
 
 
 def _histogram(samples: Column, name: str, bins: int | Histogram) -> Histogram:
-    return count_samples([samples], [name], bins, None, "quantile", "clip", None, "count", (None,))
+    return count_samples([samples], [name], bins, None, FENCED, "clip", None, "count", (None,))
 
 
 def _compare_numbers(reference: Histogram, column: Column, name: str) -> Compared:
