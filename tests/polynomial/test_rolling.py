@@ -167,3 +167,15 @@ def test_a_row_without_x_is_absent():
 def test_bad_input_is_named(x, y, window, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fp.rolling_polynomial(x, y, 1, window, **options)
+
+
+@pytest.mark.parametrize("rows", [5, 10, 30])
+def test_rounding_does_not_change_the_rows_of_a_span(rows):
+    y = np.arange(1000.0)
+    hours = np.datetime64("2020-01-01", "ns") + np.arange(1000) * np.timedelta64(1, "h")
+    for x in (y / 100, 1.7e9 + y / 100, np.float32(y / 100), hours):
+        step = 1 / 24 if x is hours else 0.01
+        trailing = fp.rolling_polynomial(x, y, 0, rows * step)
+        np.testing.assert_allclose((y - trailing)[rows:], (rows - 1) / 2)
+        centred = fp.rolling_polynomial(x, y, 0, 2 * rows * step, center=True)
+        np.testing.assert_allclose(centred[rows:-rows], y[rows:-rows])

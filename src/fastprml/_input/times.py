@@ -14,8 +14,8 @@ NUMBERS, DURATIONS = "numbers", "timedeltas"
 _TICKS_IN_A_WEEK = {"W": 1, "D": 7, "h": 7 * 24, "m": 7 * 24 * 60} | {
     unit: 7 * 86400 * 1000**i for i, unit in enumerate(["s", "ms", "us", "ns", "ps", "fs", "as"])
 }
-_DURATION_TYPES = datetime.timedelta, np.timedelta64
-TIME_TYPES = datetime.date, np.datetime64, *_DURATION_TYPES
+DURATION_TYPES = datetime.timedelta, np.timedelta64
+TIME_TYPES = datetime.date, np.datetime64, *DURATION_TYPES
 
 
 def clock_of(dtype: DType) -> str:
@@ -95,7 +95,7 @@ def _from_object(entry: Any) -> tuple[Any, dict[str, str]]:
     clock = {"zone": str(entry.tzinfo)} if getattr(entry, "tzinfo", None) else {}
     if hasattr(entry, "to_numpy"):  # pandas' own keep their nanoseconds this way
         return entry.to_numpy(), clock
-    if isinstance(entry, _DURATION_TYPES):
+    if isinstance(entry, DURATION_TYPES):
         return np.timedelta64(entry), clock
     return np.datetime64(
         entry.astimezone(datetime.UTC).replace(tzinfo=None) if clock else entry

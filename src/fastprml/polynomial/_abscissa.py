@@ -83,28 +83,28 @@ class Abscissa(NamedTuple):
 PLAIN = Abscissa()
 
 
-def read_x(value: object) -> Array:
+def read_x(value: object, name: str = "x") -> Array:
     """``value`` as an array of numbers, datetimes or timedeltas."""
     if type(value) is np.ndarray and value.dtype.kind in "fiub":
         return value
     if isinstance(value, np.ndarray) and value.dtype.metadata == _GAPPED_INTEGERS.metadata:
         return value
-    held = as_labels(value, "x")
-    if (times := times_of(held, "x")) is not None:
+    held = as_labels(value, name)
+    if (times := times_of(held, name)) is not None:
         return times
-    values, gaps, _ = column = exact_numbers(held, "x")
+    values, gaps, _ = column = exact_numbers(held, name)
     if gaps is not None and are_wide(values) and any_large(known := values[~gaps]):
         if int(known.max()) < 2**63:
             return np.where(gaps, np.iinfo(np.int64).min, values.astype(np.int64)).view(
                 _GAPPED_INTEGERS
             )
         held = Column(known.astype(object))
-    x = floats_of(column, "x")
+    x = floats_of(column, name)
     if held.values.dtype.kind == "O" and not are_wide(x) and (abs(x) >= 2**63).any():
         integers = [entry for entry in held.values.flat if isinstance(entry, int)]
         if any(float(entry) != entry for entry in integers):
             refuse_crowded(
-                np.array([entry - integers[0] for entry in integers], FLOAT64), integers[0], "x"
+                np.array([entry - integers[0] for entry in integers], FLOAT64), integers[0], name
             )
     return x
 

@@ -13,7 +13,7 @@ from fastprml._input.axes import Axis
 from fastprml._input.containers import as_frame, as_series, has, narwhals
 from fastprml._input.options import NanPolicy, omits_missing, positive_number, whole_number
 from fastprml._input.refusal import describe
-from fastprml._input.times import DURATIONS, NUMBERS, clock_of, ticks_in_a_week
+from fastprml._input.times import DURATION_TYPES, NUMBERS, clock_of, ticks_in_a_week
 from fastprml._run.builds import Builds
 from fastprml._run.memory import empty
 from fastprml.polynomial._abscissa import PLAIN, read_x, ticks_of
@@ -154,20 +154,22 @@ def rolling_polynomial(
         if not _fit_lines(xs, ys, all_weights, windows, out):
             raise ValueError("x spans 2**62 ticks or more. Give it a coarser unit, or floats.")
         out[np.broadcast_to(~known, out.shape)] = np.nan
-    return _like(given, layout.by_series(out.T, samples=True))
+    return _like(given, layout.by_series(out.T, samples=True), bool(order))
 
 
 def _span_of(window: Any, dtype: np.dtype[Any]) -> float:
     """In ticks of x."""
     if clock_of(dtype) == NUMBERS:
-        if isinstance(window, str) or clock_of(read_x([window]).dtype) != NUMBERS:
+        if isinstance(window, (str, *DURATION_TYPES)):
             raise TypeError(f"window is {window!r}, but x holds no times. Pass a number.")
         return positive_number(window, "window")
     if isinstance(window, numbers.Real) and not isinstance(window, np.timedelta64):
-        return positive_number(window, "window") * ticks_in_a_week(dtype) / 7
-    if isinstance(window, str) or clock_of((span := read_x([window])).dtype) != DURATIONS:
+        length = positive_number(window, "window") * ticks_in_a_week(dtype) / 7
+        whole = float(np.rint(length))  # 1 / 24 of a day is an hour, however it was rounded
+        return whole if math.isclose(length, whole, rel_tol=1e-15) else length
+    if not isinstance(window, DURATION_TYPES):
         raise TypeError(f"window is {window!r}. Pass a count of rows, or a timedelta.")
-    if (ticks := int(ticks_of(span)[0])) <= 0:
+    if (ticks := int(ticks_of(span := read_x([window], "window"))[0])) <= 0:
         raise ValueError(f"window is {window!r}. Pass a duration above 0.")
     whole, rest = divmod(ticks * int(ticks_in_a_week(dtype)), int(ticks_in_a_week(span.dtype)))
     return whole + 0.5 if rest else whole
@@ -193,14 +195,14 @@ def _fit_lines(
     degree, order, size, is_span, centred, min_rows, omit, unit = windows
     if x is None and weights is None and _filter(y, windows, out):
         return True
-    if x is not None and (x := _for_kernel(x)) is None:
+    if (given := x) is not None and (x := _for_kernel(given)) is None:
         return False
     bounds, width = None, int(min(size, rows))
-    if is_span and x is not None:
+    if is_span and x is not None and given is not None:
         if len(x) > 1:
             return all(
                 _fit_lines(
-                    x[[i]],
+                    given[[i]],
                     y[[i]],
                     None if weights is None else weights[[i % len(weights)]],
                     windows,
@@ -212,7 +214,12 @@ def _fit_lines(
             return False
         if x.dtype.kind == "i":
             size = min(max(math.floor(size), 1) if centred else math.ceil(size), 2**63 - 1)
-        kernels.bound_spans(x, size, centred, bounds := empty((2, rows), np.dtype(np.intp)))
+        # On a grid such as 0.01, 0.02, …, rounding must not decide if a window has its last row.
+        precision = float(np.finfo(given.dtype).eps) if given.dtype.kind == "f" else 0.0
+        low, high = float(x[0, 0]), float(x[0, -1])
+        slack = min(2 * precision, min((high - low) / rows, size) / 4 / (max(-low, high) or 1))
+        bounds = empty((2, rows), np.dtype(np.intp))
+        kernels.bound_spans(x, size, slack, centred, bounds)
         width = int((bounds[1] - bounds[0]).max()) + 1
     valid, unsettled = kernels.fit_windows(
         x, y, weights, omit, degree, order, unit, width, centred, bounds, min_rows, out
@@ -310,10 +317,13 @@ def _taps(degree: int, order: int, width: int) -> Array:
     return np.ascontiguousarray(fit_polynomial(x, np.eye(width), degree).derivative(x, order))
 
 
-def _like(y: Any, values: Array) -> Any:
+def _like(y: Any, values: Array, is_derivative: bool) -> Any:
     """``values`` with the labels of ``y``, if it is a series, a frame or a DataArray."""
     if has(y, "dims"):
-        return y.copy(data=values)
+        result = y.copy(data=values)
+        # A file's packing suits only y's own range, and a derivative has other units.
+        result.encoding, result.attrs = {}, {} if is_derivative else result.attrs
+        return result
     if has(y, "iloc") and not has(y, "__dask_graph__"):
         labels = {"name": y.name} if values.ndim == 1 else {"columns": y.columns}
         return type(y)(values, index=y.index, copy=False, **labels)

@@ -15,7 +15,15 @@ cdef struct Spans:
     Py_ssize_t rows
     double length
     int64_t ticks  # the same, or 0 for floats
+    double slack  # the share of a float x that may be rounding
     bint centred
+
+
+cdef inline abscissa rounding(const Spans* job, abscissa first, abscissa last) noexcept nogil:
+    if abscissa is double:
+        return job.slack * max(-first, last)
+    else:
+        return 0
 
 
 cdef inline bint is_before(
@@ -23,13 +31,15 @@ cdef inline bint is_before(
 ) noexcept nogil:
     # Whether another row lies before the window of this one.
     if not job.centred:
-        return x[row] - x[other] >= span
+        return x[row] - x[other] >= span - rounding(job, x[other], x[row])
+    span += 2 * rounding(job, x[other], x[row])
     return 2 * (x[row] - x[other]) > span and x[job.rows - 1] - x[other] > span
 
 
 cdef inline bint is_after(
-    const abscissa* x, abscissa span, Py_ssize_t other, Py_ssize_t row
+    const Spans* job, const abscissa* x, abscissa span, Py_ssize_t other, Py_ssize_t row
 ) noexcept nogil:
+    span += 2 * rounding(job, x[row], x[other])
     return 2 * (x[other] - x[row]) > span and x[other] - x[0] > span
 
 
@@ -43,7 +53,7 @@ cdef inline void bound_rows(
         while first < row and is_before(job, x, span, first, row):
             first += 1
         last = max(last, row)
-        while job.centred and last + 1 < job.rows and not is_after(x, span, last + 1, row):
+        while job.centred and last + 1 < job.rows and not is_after(job, x, span, last + 1, row):
             last += 1
         job.firsts[row], job.lasts[row] = first, last
 
@@ -57,10 +67,12 @@ cdef bint spans_block(const void* address, Block* block) noexcept nogil:
     return True
 
 
-def bound_spans(cnp.ndarray x, span, bint centred, cnp.ndarray bounds):
+def bound_spans(cnp.ndarray x, span, double slack, bint centred, cnp.ndarray bounds):
     """Write the first and the last row of each window to the two rows of `bounds`. x ascends."""
     cdef Py_ssize_t rows = cnp.PyArray_SIZE(x)
     cdef Py_ssize_t* firsts = <Py_ssize_t*> cnp.PyArray_DATA(bounds)
     cdef int64_t ticks = span if x.descr.kind == b"i" else 0
-    cdef Spans job = Spans(cnp.PyArray_DATA(x), firsts, firsts + rows, rows, span, ticks, centred)
+    cdef Spans job = Spans(
+        cnp.PyArray_DATA(x), firsts, firsts + rows, rows, span, ticks, slack, centred
+    )
     launch(spans_block, &job, limited(plan(rows, 3), rows // 16, rows, 1))
