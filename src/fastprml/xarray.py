@@ -9,6 +9,7 @@ import xarray as xr
 
 import fastprml as fp
 from fastprml._arrays import Array
+from fastprml._input.axes import check_rows
 from fastprml._input.options import NanPolicy, omits_missing
 from fastprml.polynomial._abscissa import read_x
 from fastprml.polynomial._samples import check_degree, check_ridge, read_weights
@@ -84,9 +85,14 @@ def fit_polynomial(
     arrays = [array]
     if weights is not None:
         if not isinstance(weights, xr.DataArray):
+            check_rows(("array", name), array[along], weights)
             weights = xr.DataArray(np.broadcast_to(weights, x.shape), dims=[along])
         if not set(weights.dims) <= set(array.dims):
             raise ValueError(f"{name} has dimensions {weights.dims}. Use only {array.dims}.")
+        if along in weights.indexes and along in array.indexes:
+            if not array.indexes[along].isin(weights.indexes[along]).all():
+                raise ValueError(f"{name} lacks some of array's {along!r}. Give both the same.")
+            weights = weights.reindex({along: array.indexes[along]}, copy=False)
         arrays.append(weights if along in weights.dims else weights.expand_dims({along: len(x)}))
 
     def fit_block(y: Array, *given: Array) -> tuple[Array, ...]:

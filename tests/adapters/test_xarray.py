@@ -60,3 +60,22 @@ def test_a_cube_chunked_along_time_is_never_held_whole():
         tracemalloc.stop()
     xr.testing.assert_allclose(result, expected, rtol=1e-9)
     assert peak < 0.6 * cube.nbytes
+
+
+def test_weights_go_by_their_labels_along_the_samples():
+    array = xr.DataArray([0.0, 1, 2, 3, 40], {"t": range(5)})
+    weights = xr.DataArray([1.0, 1, 1, 1, 0], array.coords)
+    fit = adapter.fit_polynomial(array, "t", 1, sample_weight=weights[::-1])
+    np.testing.assert_allclose(fit.coefficients, [0, 1], atol=1e-15)
+    with pytest.raises(ValueError, match="another order"):
+        adapter.fit_polynomial(array, "t", 1, sample_weight=weights.to_series()[::-1])
+    with pytest.raises(ValueError, match="lacks some"):
+        adapter.fit_polynomial(array, "t", 1, sample_weight=weights[1:])
+
+
+def test_a_rolling_slope_has_neither_the_units_nor_the_packing_of_its_data():
+    array = xr.DataArray(280 + 0.003 * np.arange(10), dims="t", attrs={"units": "K"})
+    array.encoding = {"dtype": "int16", "scale_factor": 0.001, "add_offset": 280.0}
+    slope = fp.rolling_polynomial(None, array, 1, 3, derivative=1)
+    assert (slope.attrs, slope.encoding) == ({}, {})
+    assert fp.rolling_polynomial(None, array, 1, 3).attrs == array.attrs == {"units": "K"}

@@ -322,3 +322,24 @@ def test_plain_input_imports_no_frame_library():
 def test_an_array_of_string_labels_points_to_classes():
     with pytest.raises((TypeError, ValueError), match="classes="):
         fp.calibration_error(np.array([[0.4, 0.6]]), np.array(["b"]))
+
+
+def test_a_fit_matches_later_frames_to_its_series_by_label():
+    x = np.arange(6.0)
+    X, Y = pd.DataFrame({"a": x + 100, "b": x}), pd.DataFrame({"b": x, "a": 10 * x})
+    fit = fp.fit_polynomial(X, Y, 1, sigma=1.0)
+    np.testing.assert_allclose(fit(X), Y, atol=1e-12)
+    np.testing.assert_allclose(fit.rms(X, Y), 0, atol=1e-12)
+    fit = fp.fit_polynomial(x, Y, 1, sigma=1.0)
+    np.testing.assert_allclose(fit.residuals(2.0, Y.iloc[2][["a", "b"]]), 0, atol=1e-12)
+    sigma = pd.DataFrame({"a": [1.0], "b": [100.0]})
+    for at, own, plain in [([2.0], sigma, [[100, 1]]), (2.0, sigma.iloc[0], [100, 1])]:
+        np.testing.assert_array_equal(
+            fit.prediction_interval(at, sigma=own), fit.prediction_interval(at, sigma=plain)
+        )
+
+
+def test_classes_in_another_order_do_not_rename_a_frames_columns():
+    frame = pd.DataFrame([[0.9, 0.1], [0.2, 0.8]], columns=["spam", "ham"])
+    loss = fp.categorical_cross_entropy(frame, ["spam", "ham"], classes=["ham", "spam"])
+    assert loss == pytest.approx(-np.log(0.72) / 2)

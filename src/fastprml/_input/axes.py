@@ -1,7 +1,7 @@
 """Matching the rows, classes and dimensions of arguments by their labels."""
 
 import operator
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -287,19 +287,19 @@ def like(value: Any, name: str, table: Any, other: str, rows: int | None = 0) ->
     return array
 
 
-def columns_like(array: Array, value: object, table: object, rows: int) -> Array:
-    """The array of ``value``, in the order of ``table`` along each axis where they share labels."""
-    own, wanted = _indexes(value), _indexes(table)
+def columns_like(array: Array, value: object, wanted: Sequence[Array | None]) -> Array:
+    """The array of ``value``, in the ``wanted`` order along each axis that has just such labels."""
+    own = _indexes(value)
     for axis, pair in enumerate(zip(own, wanted, strict=True) if len(own) == len(wanted) else ()):
-        if (
-            axis != rows
-            and pair[0] is not None
-            and pair[1] is not None
-            and set(pair[0]) == set(pair[1])
-        ):
-            order = order_of(label_array(pair[0], "x"), "x", label_array(pair[1], "y"), "y", 0)
+        labels = None if pair[1] is None else label_array(pair[0], "labels")
+        if _name_the_same(labels, pair[1]):
+            order = order_of(labels, "the argument", pair[1], "y", 0)
             array = array if order is None else array.take(order, axis)
     return array
+
+
+def _name_the_same(first: Array | None, second: Array | None) -> bool:
+    return first is not None and second is not None and set(first.flat) == set(second.flat)
 
 
 def as_targets(
@@ -314,7 +314,8 @@ def as_targets(
 ) -> Array:
     """Labels for a table of predictions: class indices, or a distribution for each row.
 
-    ``classes``, or else the table's own labels along ``axis``, name the classes.
+    ``classes``, or else the table's own labels along ``axis``, name the classes. If both have the
+    same names, the table's order holds.
     """
     numbers = type(labels) is np.ndarray and labels.dtype.kind in "biuf"
     if numbers and classes is None and is_plain(table):
@@ -327,6 +328,9 @@ def as_targets(
         and names.shape != (size := 2 if binary else shape[axis],)
     ):
         raise ValueError(f"classes has shape {names.shape}. Pass {size}, one for each class.")
+    own = None if classes is None or binary else labels_of(table, axis)
+    if own is not None and not _are_numbering(own) and _name_the_same(own, names):
+        names = own
     if len(np.shape(labels)) == len(shape) and not (binary and classes is not None):
         if binary or not is_plain(table):
             return like(labels, "labels", table, name, rows=int(axis == 0 and not binary))

@@ -189,7 +189,7 @@ class PolynomialFit(LeastSquaresFit):
         if self._layout.grouped and np.ndim(y) < 2:
             raise ValueError("This fit is by group. Use residuals(x, y, groups=...) for a table.")
         check_rows(("y", "x"), y := in_order_of(y, self._layout), x, axis=self._layout.axis)
-        x, y, omit = read_x(x), self._layout.read_y(y), omits_missing(nan_policy)
+        x, y, omit = self._layout.read_x(x), self._layout.read_y(y), omits_missing(nan_policy)
         if not self._layout.shape and x.shape == y.shape == (y.size,) and y.size:
             task = (self.degree, self._design, self._solution, self._abscissa.place(x), y)
             total = BUILDS[FLOAT64].misfit(*task)
@@ -238,8 +238,9 @@ class PolynomialFit(LeastSquaresFit):
         return _ByRow(self, series_of(groups, labels, np.shape(rows) or np.shape(groups)))
 
     def _at(self, x: ArrayLike, quantity: int, order: int = 0) -> Values:
-        x = read_x(in_order_of(x, self._layout))
-        places, layout = self._abscissa.place(x), self._layout
+        layout = self._layout
+        x = layout.read_x(x)
+        places = self._abscissa.place(x)
         if not layout.shape:
             flat = places if places.ndim == 1 else places.reshape(-1)
             out = None if places is x else flat[:, None]  # places of our own can be written over

@@ -86,6 +86,20 @@ class Layout(NamedTuple):
             return values.transpose(*axes[: self.axis], 0, *axes[self.axis :])
         return values.transpose(*range(lead), *axes)
 
+    def by_label(self, array: Array, given: object, samples: bool = True) -> Array:
+        """The array of what was ``given``, with its series in this order if it has their labels."""
+        if not self.shape or is_plain(given):
+            return array
+        rows = (None,) * samples
+        return columns_like(
+            array, given, self.labels[: self.axis] + rows + self.labels[self.axis :]
+        )
+
+    def read_x(self, value: Any) -> Array:
+        """Other x for these series, in their order."""
+        value = in_order_of(value, self)
+        return self.by_label(read_x(value), value)
+
     def read_y(self, value: Any) -> Array:
         """Other targets for these series, in their order."""
         if is_plain(value) or not self.shape:
@@ -143,8 +157,8 @@ def read_samples(
         given = sample_weight if sigma is None else sigma
         axis_along(given, weight_name(weighting), y, layout.axis, None)
         check_rows(("y", name, weight_name(weighting)), y, x, given, axis=layout.axis)
-        places = columns_like(places, x, y, layout.axis) if name == "x" else places
-        weights = None if weights is None else columns_like(weights, given, y, layout.axis)
+        places = layout.by_label(places, x) if name == "x" else places
+        weights = None if weights is None else layout.by_label(weights, given)
     if shift and targets.dtype.kind in "iu":
         targets, origin = centred(targets, None, layout.axis)
     elif shift and targets is not y and not layout.axis:

@@ -171,7 +171,7 @@ class LeastSquaresFit(abc.ABC):
     def residuals(self, x: ArrayLike, y: ArrayLike) -> Values:
         """``y − fit(x)``, unweighted, for data laid out as the fitted data were. Gaps give NaN."""
         check_rows(("y", "x"), y := in_order_of(y, self._layout), x, axis=self._layout.axis)
-        return residuals_of(self(x), self._layout.read_y(y))
+        return residuals_of(self(x), self._layout.by_label(self._layout.read_y(y), y, False))
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each series, labelled by its group or column.
@@ -224,6 +224,8 @@ class LeastSquaresFit(abc.ABC):
         self, x: ArrayLike, spread: Values, sample_weight: ArrayLike | None, sigma: ArrayLike | None
     ) -> Values:
         """The SD of new observations beside their ``spread``, over that at unit weight."""
+        layout = self._layout
+        sample_weight, sigma = in_order_of(sample_weight, layout), in_order_of(sigma, layout)
         given, weighting = read_weights(sample_weight, sigma)
         known = self._weighting == SIGMA
         if weighting != UNWEIGHTED and (weighting == SIGMA) != known:
@@ -234,10 +236,12 @@ class LeastSquaresFit(abc.ABC):
         noise: Values = 1.0
         if given is not None:
             name, given = weight_name(weighting), given.astype(FLOAT64)
-            check_rows(("x", name), x, sigma if known else sample_weight)
+            check_rows(("x", name), x, held := sigma if known else sample_weight)
             refuse(given, name, ~((given > 0) & (given < np.inf)), "Pass finite numbers above 0.")
-            if self._layout.shape and np.ndim(spread) > len(self._layout.shape):
-                given = self._layout.align(given, name, spread.shape[self._layout.axis])
+            has_samples = np.ndim(spread) > len(layout.shape)
+            given = layout.by_label(given, held, has_samples)
+            if layout.shape and has_samples:
+                given = layout.align(given, name, spread.shape[layout.axis])
             elif given.ndim and given.shape != np.shape(spread):
                 raise ValueError(f"{name} has shape {given.shape}. Pass one value for each x.")
             noise = given if known else given**-0.5
