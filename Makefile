@@ -63,7 +63,10 @@ races: $(VENV)/group-test $(VENV)/installed build/races
 	  $(BIN)/python -m pytest --capture=sys tests/test_races.py $(ARGS)
 
 # The sanitizers miss a read of an unset local, so locals start as a pattern that spoils results.
-build/sanitized: FLAGS = -fno-sanitize-recover=all -ftrivial-auto-var-init=pattern
+# Cython has no block scopes, and AddressSanitizer sees what UBSan's checks of pointers do. Those
+# two kinds would keep every vector in memory, and make the build seven times as long.
+build/sanitized: FLAGS = -fno-sanitize-recover=all -ftrivial-auto-var-init=pattern \
+	-fno-sanitize-address-use-after-scope -fno-sanitize=null,vptr,object-size,pointer-overflow
 build/sanitized: OPTIONS = b_sanitize=address,undefined checked=true
 build/races: OPTIONS = b_sanitize=thread baseline_only=true
 build/sanitized build/races: $(SOURCES) $(VENV)/created
