@@ -300,3 +300,26 @@ def test_wide_columns_give_one_matrix_whichever_thread_is_first(rng, threads):
     threads(4)
     for _ in range(10):
         np.testing.assert_array_equal(plain_matrix(X, categorical=range(6)), wanted)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_a_wide_frame_of_mixed_types_scores_as_its_columns_do(rng, library):
+    y = rng.integers(0, 3, 400)
+    columns = {}
+    for j in range(30):
+        own = [y + rng.normal(size=400), y + rng.integers(0, 90, 400), y.astype(np.uint8)][j % 3]
+        columns[f"c{j}"] = own
+    columns["gaps"] = [None, *y[1:].tolist()]
+    module = pytest.importorskip(library)
+    X = (module.table if library == "pyarrow" else module.DataFrame)(columns)
+    options = {"nan_policy": "count"}
+    expected = [
+        fp.mutual_information_scores(
+            np.array(own, float)[:, None], y, categorical=[0] * (name == "c4"), **options
+        )[0]
+        for name, own in columns.items()
+    ]
+    scores = fp.mutual_information_scores(X, y, categorical=["c4"], **options)
+    np.testing.assert_allclose(np.ravel(scores), expected, atol=1e-12)
+    with pytest.raises(ValueError, match="gaps"):
+        fp.mutual_information_scores(X, y)

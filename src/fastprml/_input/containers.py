@@ -201,17 +201,22 @@ def as_matrix(value: Any) -> Array | None:
         return np.asarray(value.to_numpy()) if plain else None
     if (frame := as_frame(value)) is None or len(types := set(frame.schema.dtypes())) != 1:
         return None
-    nw = narwhals()
-    plain = types <= {nw.Float32, nw.Float64} or (
-        types <= {nw.Int32, nw.Int64} and not any(frame.null_count().row(0))
-    )
-    return np.asarray(frame.to_numpy()) if plain else None
+    own = types.pop()
+    if not own.is_float() and (not own.is_integer() or "128" in str(own)):
+        return None
+    if frame.implementation.is_pyarrow():  # Narwhals would copy it row by row
+        matrix = np.array([column.to_numpy() for column in frame.to_native().columns]).T
+    else:
+        matrix = np.asarray(frame.to_numpy())
+    return matrix if own.is_float() or matrix.dtype.kind in "iu" else None  # nulls make floats
 
 
 def as_frame(value: Any) -> Any:
     """``value`` as a Narwhals data frame, or None if it is no frame."""
     if not has(value, "columns"):
         return None
+    if isinstance(value, narwhals().DataFrame):
+        return value
     if isinstance(value, getattr(sys.modules.get("pyarrow"), "RecordBatch", ())):
         value = sys.modules["pyarrow"].table(value)
     frame = narwhals().from_native(value, eager_only=True, pass_through=True)
@@ -236,7 +241,7 @@ def column_names(value: Any) -> list[Any] | None:
 
 def _from_series(series: Any, name: str) -> Column:
     nw, dtype = narwhals(), series.dtype
-    if dtype.is_float():
+    if dtype.is_float() or (type(dtype) in (nw.Int32, nw.Int64) and not series.null_count()):
         return Column(series.to_numpy())
     if dtype in (nw.Categorical, nw.Enum, nw.String):
         return _from_categories(series, name)
@@ -250,9 +255,9 @@ def _from_series(series: Any, name: str) -> Column:
         return Column(np.array(series.to_list(), object))
     elif dtype in (nw.List, nw.Array):
         return read(series.to_list(), name)
-    elif (dtype.is_integer() or dtype == nw.Boolean) and (gaps := series.is_null()).any():
+    elif (dtype.is_integer() or dtype == nw.Boolean) and series.null_count():
         zero = False if dtype == nw.Boolean else 0
-        return Column(series.fill_null(zero).to_numpy(), gaps.to_numpy())
+        return Column(series.fill_null(zero).to_numpy(), series.is_null().to_numpy())
     return Column(series.to_numpy())
 
 

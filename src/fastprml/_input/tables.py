@@ -1,7 +1,7 @@
 """The columns of an array or a frame, and results that carry their names."""
 
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,6 +27,8 @@ from fastprml._run.helpers import map_blocks
 T = TypeVar("T")
 
 _SMALL = 2**22  # cells, up to which one copy of a DataFrame is cheaper than a view of each column
+_BLOCK, _FEWEST = 2**20, 8  # cells and columns of a larger or mixed one that are copied at a time
+_SHORT = 2**15  # rows, up to which Python is most of the work on a column
 
 
 class Frame:
@@ -37,11 +39,9 @@ class Frame:
         self.given, self.names, self.title = X, column_names(X), title
         self.matrix: Array | None = None
         self._gaps: Array | None = None
-        self._series: list[Any] = []
         self.sparse: Any = None  # by rows or by columns, if it is SciPy's
         if self.names is not None:
             self.matrix = as_matrix(X) if len(X) * len(self.names) <= _SMALL else None
-            self._series = columns_of(X) or [] if self.matrix is None else []
         elif has(X, "tocsc"):
             self.sparse = X if X.format in ("csr", "csc") or X.ndim != 2 else X.tocsc()
         else:
@@ -53,6 +53,15 @@ class Frame:
                 f"feature; for one feature, {title}.reshape(-1, 1)."
             )
         self.rows, self.width = X.shape
+
+    @lazy
+    def _series(self) -> list[Any]:
+        return columns_of(self.given) or []
+
+    @lazy
+    def _types(self) -> list[Any]:
+        given = self.given
+        return list(given.dtypes if is_pandas_frame(given) else as_frame(given).schema.dtypes())
 
     @lazy
     def by_columns(self) -> Any:
@@ -68,13 +77,32 @@ class Frame:
         """About what a row takes. A type that does not say its size counts as 8 bytes."""
         if self.matrix is not None:
             return int(self.width * self.matrix.itemsize)
-        return sum(getattr(getattr(own, "dtype", None), "itemsize", 8) for own in self._series)
+        return sum(getattr(own, "itemsize", 8) for own in self._types) if self.names else 0
 
     def numbers(self) -> Array | None:
         """All of it as one array, if it is numbers with no mask."""
         if self.matrix is None or self._gaps is not None or self.matrix.dtype.kind not in "iubf":
             return None
         return self.matrix
+
+    def number_blocks(self, chosen: Array) -> Iterator[tuple[Array, Array]]:
+        """Copies of a frame's short columns of numbers, by type, with their places in ``chosen``.
+
+        Reading such columns one at a time would cost more than the work on them.
+        """
+        if self.names is None or self.matrix is not None or self.rows > _SHORT:
+            return
+        by_type: dict[Any, list[int]] = {}
+        for i, j in enumerate(chosen.tolist()):
+            by_type.setdefault(self._types[j], []).append(i)
+        source = self.given.iloc if is_pandas_frame(self.given) else as_frame(self.given)
+        step = _BLOCK // self.rows
+        for own, places in by_type.items():
+            if str(own).lower().startswith(("int", "uint", "float")):
+                for some in np.array_split(places, -(-len(places) // step)):
+                    part = None if len(some) < _FEWEST else source[:, chosen[some].tolist()]
+                    if part is not None and (matrix := as_matrix(part)) is not None:
+                        yield some, matrix
 
     def columns_read_together(self) -> int:
         """As many as have byte codes of an eighth of ``X``, if their values share cache lines."""
@@ -85,7 +113,7 @@ class Frame:
     def column(self, j: int) -> Column:
         if self.matrix is not None:
             return Column(self.matrix[:, j], None if self._gaps is None else self._gaps[:, j])
-        if self._series:
+        if self.names is not None:
             return as_labels(self._series[j], self.name(j))
         return Column(self.by_columns[:, j : j + 1].toarray()[:, 0])
 
@@ -98,9 +126,9 @@ class Frame:
             held = map(self.column, group) if matrix is None else map(Column, gather(matrix, group))
             return [task(i, column) for i, column in enumerate(held, start)]
 
-        # With few rows Python is most of the work, and threads would only take turns.
+        # On short columns, threads would only take turns.
         shared = min(self.columns_read_together(), len(chosen) // 16, 8)
-        step = max(shared, 1) if self.rows >= 2**12 else max(len(chosen), 1)
+        step = max(shared, 1) if self.rows > _SHORT else max(len(chosen), 1)
         return [result for part in map_blocks(run, len(chosen), step) for result in part]
 
     def name(self, j: int) -> str:

@@ -72,11 +72,12 @@ class Encoder:
         are_named = np.isin(chosen, list(named)) if named else np.zeros(len(chosen), bool)
         if matrix is None:
             encoded, done = _empty(len(chosen), self.rows), np.zeros(len(chosen), bool)
+            for places, block in frame.number_blocks(chosen):
+                part, done[places] = self._numbers(block, np.arange(len(places)), are_named[places])
+                for whole, own in zip(encoded[:4], part[:4], strict=True):
+                    whole[places] = own
         else:
-            encoded, done = self.subtract(matrix, chosen)
-            if not done.all() and self.few() <= BYTE_LEVELS:
-                places = np.flatnonzero(~(done | are_named))
-                done[places] = self._cut_together(matrix, chosen[places].tolist(), places, encoded)
+            encoded, done = self._numbers(matrix, chosen, are_named)
         left = np.flatnonzero(~done).tolist()
 
         def encode(first: int, last: int) -> None:
@@ -97,6 +98,14 @@ class Encoder:
         if self.nan_policy == "count":
             encoded.levels[:] = encoded.symbols
         return encoded
+
+    def _numbers(self, matrix: Array, chosen: Array, are_named: Array) -> tuple[Variables, Array]:
+        """Columns of one array. Says which of them need nothing more."""
+        encoded, done = self.subtract(matrix, chosen)
+        if not done.all() and self.few() <= BYTE_LEVELS:
+            places = np.flatnonzero(~(done | are_named))
+            done[places] = self._cut_together(matrix, chosen[places].tolist(), places, encoded)
+        return encoded, done
 
     def few(self) -> int:
         return rule.most_labels(self.bins)
