@@ -14,7 +14,7 @@ def draw_chart(rows: list[Drawn]) -> None:
         ax.plot([row.timing.speedup() for row in some], heights, "o", alpha=0.7, ms=5)
     ax.axvline(1, color="0.2", lw=1)
     ax.set(xscale="log", xlabel="speed-up over the fastest peer; one dot for each random case")
-    ticks = [0.5, 1, 2, 5, 10, 20, 50, 100, 500]
+    ticks = [0.02, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100]
     ax.set_xticks(ticks, [f"{tick}×" for tick in ticks])
     ax.set_yticks(range(len(topics)), topics)
     ax.invert_yaxis()
