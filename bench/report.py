@@ -52,7 +52,7 @@ def verdict(case: Case, timing: Timing) -> str:
             for peer, wanted in targets.items()
         )
     else:
-        stated = f"{case.target:g}×"
+        stated = f"{round(case.target, 2):g}×"
     if not missed:
         return stated
     return stated + (", at the memory limit" if _near_memory(timing) else ", **missed**")
@@ -68,7 +68,8 @@ def write_cases(rows: list[tuple[str, Case, Timing]]) -> None:
     for topic, case, t in rows:
         numpy = duration(t.peers["NumPy"]) if "NumPy" in t.peers else ""
         fastest = f"{t.fastest}, {duration(t.peers[t.fastest])}"
-        cells = duration(t.ours), duration(t.memory), numpy, fastest, f"**{t.speedup():.1f}×**"
+        speedup = f"**{t.speedup():.{2 if t.speedup() < 0.5 else 1}f}×**"
+        cells = duration(t.ours), duration(t.memory), numpy, fastest, speedup
         lines[topic].append([case.name, *cells, verdict(case, t)])
     heads = ["Work", "fastprml", "Memory", "NumPy", "Fastest peer", "Speed-up", "Target"]
     for topic, table in lines.items():

@@ -343,3 +343,10 @@ def test_classes_in_another_order_do_not_rename_a_frames_columns():
     frame = pd.DataFrame([[0.9, 0.1], [0.2, 0.8]], columns=["spam", "ham"])
     loss = fp.categorical_cross_entropy(frame, ["spam", "ham"], classes=["ham", "spam"])
     assert loss == pytest.approx(-np.log(0.72) / 2)
+
+
+def test_long_arrow_text_keeps_its_gaps_and_late_labels():
+    words = ["b", None, "a"] * 100_000 + ["late"]
+    table = fp.contingency(pytest.importorskip("pyarrow").array(words), nan_policy="count")
+    assert table.levels[0][:3].tolist() == ["a", "b", "late"]
+    assert table.counts.tolist() == [100_000, 100_000, 1, 100_000]

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastprml._arrays import FLOAT32, Array, DType
+from fastprml._run.helpers import map_blocks
 
 # Known by name, so that recognising them imports neither pandas nor numpy.ma.
 _MISSING_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
 _SCALARS = int, float, complex, str, bytes, np.generic, range, type(None)
+_TEXT_BLOCK = 2**17  # strings
 
 
 class Column(NamedTuple):
@@ -274,8 +276,18 @@ def _from_categories(series: Any, name: str) -> Column:
         return Column(np.asarray(native))
     arrow = native if library.is_pyarrow() else series.to_arrow()
     coded = sys.modules["pyarrow"].chunked_array([arrow]) if hasattr(arrow, "offset") else arrow
-    coded = coded.dictionary_encode().combine_chunks()
+    coded = _dictionary_encoded(coded, series.dtype == narwhals().String)
     categories = coded.dictionary.to_numpy(zero_copy_only=False)
     if series.dtype != narwhals().String and categories.dtype.kind != "O":
         categories = read(coded.dictionary, name).as_array()
     return Column(coded.indices.cast("int32").fill_null(-1).to_numpy(), None, categories)
+
+
+def _dictionary_encoded(chunked: Any, is_text: bool) -> Any:
+    """Long text of few values is encoded on several threads, as its parts are quick to join."""
+    if is_text and len(chunked) > _TEXT_BLOCK and len(chunked[:4096].unique()) < 2048:
+        parts = map_blocks(
+            lambda i, j: chunked[i:j].dictionary_encode().chunks, len(chunked), _TEXT_BLOCK
+        )
+        chunked = sys.modules["pyarrow"].chunked_array([own for part in parts for own in part])
+    return chunked.dictionary_encode().combine_chunks()
