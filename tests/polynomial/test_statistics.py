@@ -2,6 +2,7 @@
 
 import pickle
 
+import mpmath
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -9,6 +10,17 @@ from scipy import stats
 
 import fastprml as fp
 from tests.polynomial.reference import Exact
+
+
+def student_quantile(level, freedom):
+    """Two-sided. SciPy 1.15's, which statsmodels would use, has only some eleven digits."""
+    with mpmath.workdps(30):
+        half = mpmath.mpf(freedom) / 2
+
+        def excess(t):
+            return mpmath.betainc(0.5, half, 0, t**2 / (freedom + t**2), regularized=True) - level
+
+        return float(mpmath.findroot(excess, 2))
 
 
 def close(found, expected, rtol=1e-10):
@@ -39,8 +51,12 @@ def test_agrees_with_statsmodels(isa, rng, points, weighted, intercept):
     close([fit.noise_precision, fit.rms_error**-2], len(x) / peer.ssr)
     for weight in (1 if weighted else None, 4):
         bands = peer.get_prediction(np.vander(new, 4, True)[:, free], weights=weight or 1)
-        close(fit.confidence_interval(new, 0.9), bands.conf_int(alpha=0.1).T)
-        close(fit.prediction_interval(new, sample_weight=weight), bands.conf_int(obs=True).T)
+        for found, level, errors in (
+            (fit.confidence_interval(new, 0.9), 0.9, bands.se_mean),
+            (fit.prediction_interval(new, sample_weight=weight), 0.95, bands.se_obs),
+        ):
+            reach = student_quantile(level, peer.df_resid) * errors
+            close(found, [bands.predicted_mean - reach, bands.predicted_mean + reach])
 
 
 def test_known_sigma_uses_the_normal(rng, points):
