@@ -104,12 +104,13 @@ def _from_object(entry: Any) -> tuple[Any, dict[str, str]]:
 
 def in_unit(times: Array, dtype: DType, name: str) -> Array:
     """``times`` in another unit, rounded down, with the clock of ``dtype``."""
-    converted = times.astype(dtype.str, copy=False)
-    finer = converted is not times and np.can_cast(times.dtype, dtype, "safe")
-    if finer and (wrapped := (converted.astype(times.dtype.str) != times) & (times == times)).any():
-        advice = f", beyond the range of {dtype.name}. Give all the times a coarser unit."
-        refuse(times, name, wrapped, advice)
-    return converted.view(dtype)
+    if times.dtype.str != dtype.str and np.can_cast(times.dtype, dtype, "safe"):  # to a finer one
+        farthest = np.array(np.iinfo(np.int64).max).view(dtype.str).astype(times.dtype.str)
+        beyond = abs(times.astype(np.int64)) > farthest.astype(np.int64)  # which NaT is not
+        if beyond.any():
+            advice = f", beyond the range of {dtype.name}. Give all the times a coarser unit."
+            refuse(times, name, beyond, advice)
+    return times.astype(dtype.str, copy=False).view(dtype)
 
 
 def public_times(array: Array) -> Array:

@@ -147,7 +147,7 @@ def align(
         if dense and not isinstance(table, Cells) and table.shape == shape and not gaps.any():
             return table
         indices, counts, _ = occupied_cells(table)
-        places = tuple(map(np.append, places, map(len, levels)))
+        places = tuple(map(np.append, places, np.array([len(own) for own in levels])))
         cells = Cells(tuple(map(np.take, places, indices)), counts, shape)
         return cells.dense() if dense else cells
 
