@@ -243,7 +243,7 @@ def column_names(value: Any) -> list[Any] | None:
 
 def _from_series(series: Any, name: str) -> Column:
     nw, dtype = narwhals(), series.dtype
-    if dtype.is_float() or (type(dtype) in (nw.Int32, nw.Int64) and not series.null_count()):
+    if dtype.is_float():
         return Column(series.to_numpy())
     if dtype in (nw.Categorical, nw.Enum, nw.String):
         return _from_categories(series, name)
