@@ -77,10 +77,8 @@ class Objective:
             ridge = self.stiffness * n_classes / _FITTED_CURVATURE
             ridge += _CAREFUL_RIDGE * n_features if careful else _LEAST_RIDGE
             self.whitening = np.linalg.inv(gram + np.diag(ridge)).astype(dtype)
-            try:
-                np.linalg.cholesky(gram + np.diag(self.stiffness + (spread == 0) - _FLAT))
-            except np.linalg.LinAlgError:
-                self.needs_care = True
+            if not (careful or self.needs_care):
+                self.needs_care = _is_flat(gram + np.diag(self.stiffness + (spread == 0)))
 
     def _standardised(self, rows: Any) -> Any:
         if has(rows, "tocsr"):
@@ -141,6 +139,15 @@ class Objective:
         theta = self._table(point).T.astype(FLOAT64)
         coef = theta[:, :-1] / self.scale
         return np.column_stack([coef, theta[:, -1] - coef @ self.centre])
+
+
+def _is_flat(covariance: Array) -> bool:
+    """Whether some direction has a variance under `_FLAT`."""
+    try:
+        np.linalg.cholesky(covariance - _FLAT * np.eye(len(covariance)))
+    except np.linalg.LinAlgError:
+        return True
+    return False
 
 
 def _gram(design: Array, weights: Array | None) -> Array:
