@@ -1,14 +1,14 @@
-# What an evaluation wants of each row. The entropy's sweep brings the row into the cache, where one
-# more pass counts the classes above the label and keeps the best in a heap.
+# What an evaluation wants of each row. The entropy's sweep brings the row into the cache, where
+# more passes count the classes above the label and find the best.
 #
-# Needs: tiles/operands.pxi, row_stats.pxi, sweeps.pxi, rows.pxi, entropy.pxi, labels.pxi
+# Needs: tiles/operands.pxi, row_stats.pxi, sweeps.pxi, rows.pxi, entropy.pxi, labels.pxi, best.pxi
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
 from fastprml._native.simd.logarithm cimport log_one_plus
 from fastprml._native.simd.vector cimport (
-    INF, LANES, any_lane, load, load_first, real, splat, store, vec,
+    INF, LANES, load, load_first, only, real, splat, store, vec,
 )
 
 
@@ -18,68 +18,48 @@ cdef struct ScoreJob:
     Py_ssize_t top_k
 
 
-# The best classes of a row so far, in the results' own memory. The worst of them comes first.
-cdef struct Heap:
-    real* values
-    int64_t* classes
-
-
-cdef inline bint is_worse(Heap heap, Py_ssize_t i, real value, int64_t label) noexcept nogil:
-    return (heap.values[i] < value) | ((heap.values[i] == value) & (heap.classes[i] > label))
-
-
-cdef void sift(Heap heap, Py_ssize_t size, Py_ssize_t i, real value, int64_t label) noexcept nogil:
-    # Puts an entry in place of that at `i`, or below it.
-    cdef Py_ssize_t child = 2 * i + 1
-    while child < size:
-        if child + 1 < size:
-            child += is_worse(heap, child + 1, heap.values[child], heap.classes[child])
-        if not is_worse(heap, child, value, label):
-            break
-        heap.values[i], heap.classes[i] = heap.values[child], heap.classes[child]
-        i, child = child, 2 * child + 1
-    heap.values[i], heap.classes[i] = value, label
-
-
-cdef inline Heap heap_of(const ScoreJob* job, Py_ssize_t row) noexcept nogil:
-    return Heap(<real*> locate(&job.top_values, row), <int64_t*> locate(&job.top_classes, row))
-
-
-cdef inline void scan_line(
-    const ScoreJob* job, Work* work, Py_ssize_t n, bint across
-) noexcept nogil:
-    # Leaves the ranks of the line's rows in their results, and their best classes in their heaps.
+cdef void rank_labels(const ScoreJob* job, Work* work, Py_ssize_t n) noexcept nogil:
+    # Of the rows in line n.
+    cdef bint across = work.panel.across
     cdef const real* z = work.logits.start + n * work.logits.pitch
-    cdef Py_ssize_t i, lane, own, label, k = job.top_k, length = work.panel.length
-    cdef Py_ssize_t step = LANES if across else 1, first = work.panel.first + n * step
-    cdef Py_ssize_t rows = min(step, work.panel.count - n * step), whole = length & -LANES
-    cdef Heap[LANES] heaps
-    cdef real[LANES] bars, counts
-    cdef vec picked = row_stat(work.row_stats[PICKED], n, across), above = splat(0), logits, bar
-    store(bars, splat(INF))
-    for own in range(rows if k else 0):
-        heaps[own] = heap_of(job, first + own)
-        for i in range(k - 1, -1, -1):
-            sift(heaps[own], k, i, z[i * step + own], i)
-        bars[own] = heaps[own].values[0]
-    bar = row_stat(bars, 0, across)
-    for i from 0 <= i < length by LANES:
-        logits = load(z + i) if i < whole else load_first(z + i, length - i, splat(-INF))
-        above = plus_where(logits > picked, above, splat(1))
-        if not any_lane(logits > bar):
-            continue
-        for lane in range(min(<Py_ssize_t> LANES, length - i)):
-            own, label = lane if across else 0, i // LANES if across else i + lane
-            if z[i + lane] > bars[own] and label >= k:
-                sift(heaps[own], k, 0, z[i + lane], label)
-                bars[own] = heaps[own].values[0]
-        bar = row_stat(bars, 0, across)
+    cdef Py_ssize_t i, own, rank, length = work.panel.length, whole = length & -LANES
+    cdef Py_ssize_t step = LANES if across else 1
+    cdef real[LANES] counts
+    cdef vec picked = row_stat(work.row_stats[PICKED], n, across), one = splat(1)
+    cdef vec above = only(load_first(z + whole, length - whole, splat(-INF)) > picked, one)
+    for i from 0 <= i < whole by LANES:
+        above = above + only(load(z + i) > picked, one)
     store(counts, above)
-    for own in range(rows):
-        label = 0
-        for lane in range(own, own + 1 if across else LANES):
-            label += <Py_ssize_t> counts[lane]
-        (<int64_t*> locate(&job.rank, first + own))[0] = label
+    for own in range(min(step, work.panel.count - n * step)):
+        rank = 0
+        for i in range(own, own + 1 if across else LANES):
+            rank += <Py_ssize_t> counts[i]
+        (<int64_t*> locate(&job.rank, work.panel.first + n * step + own))[0] = rank
+
+
+cdef void write_best(const ScoreJob* job, Work* work, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t i, width = work.panel.width, at = work.panel.first + row
+    cdef const real* z = start_of(work, row)
+    cdef Best best = Best(
+        <real*> locate(&job.top_values, at), <int64_t*> locate(&job.top_classes, at), job.top_k
+    )
+    if work.panel.across:
+        for i in range(width):
+            work.panel.spare[i] = z[i * LANES]
+        z = work.panel.spare
+    if work.row_stats[GAIN][row] == work.row_stats[GAIN][row]:
+        find_best(z, width, Candidates(work.buffers[1], <uint32_t*> work.buffers[2]), best)
+    else:  # the row is no distribution
+        for i in range(best.size):
+            best.values[i], best.classes[i] = z[i], i
+    for i in range(best.size):
+        best.values[i] = log_share(work, row, best.values[i])
+
+
+cdef inline const real* start_of(const Work* work, size_t row) noexcept nogil:
+    if work.panel.across:
+        return work.logits.start + <Py_ssize_t> (row // LANES) * work.logits.pitch + row % LANES
+    return work.logits.start + <Py_ssize_t> row * work.logits.pitch
 
 
 cdef inline real log_share(const Work* work, Py_ssize_t row, real z) noexcept nogil:
@@ -91,30 +71,20 @@ cdef void scores_finish(const RowJob* rows, Work* work) noexcept nogil:
     cdef const ScoreJob* job = <const ScoreJob*> rows
     cdef Py_ssize_t i, n, row, step = LANES if work.panel.across else 1
     cdef real value
-    cdef int64_t label
-    cdef Heap heap
     entropy_finish(rows, work)
     for i from 0 <= i < work.panel.count by LANES:
         store(work.row_stats[GAIN] + i, log_one_plus(rest_of(work, REST, i)))
     for i in range(work.panel.count):  # by the index in float64, which is exact for any row
-        work.row_stats[PICKED][i] = work.logits.start[
-            i // step * work.logits.pitch + <Py_ssize_t> work.indices[i] * step + i % step
-        ]
+        work.row_stats[PICKED][i] = start_of(work, i)[<Py_ssize_t> work.indices[i] * step]
     for n in range(work.panel.lines):
-        if work.panel.across:
-            scan_line(job, work, n, True)
-        else:
-            scan_line(job, work, n, False)
+        rank_labels(job, work, n)
     for i in range(work.panel.count):
         row, value = work.panel.first + i, log_share(work, i, work.row_stats[PICKED][i])
         if value != value or not work.row_stats[SHARE][i]:
             (<int64_t*> locate(&job.rank, row))[0] = work.panel.n_classes
         (<real*> locate(&job.log_probability, row))[0] = value if work.row_stats[SHARE][i] else 0
-        heap = heap_of(job, row)
-        for n in range(job.top_k - 1, -1, -1):  # the worst goes last, and the heap shrinks
-            value, label = heap.values[0], heap.classes[0]
-            sift(heap, n, 0, heap.values[n], heap.classes[n])
-            heap.values[n], heap.classes[n] = log_share(work, i, value), label
+        if job.top_k:
+            write_best(job, work, i)
 
 
 cdef void read_scored_labels(const RowJob* job, Work* work) noexcept nogil:
