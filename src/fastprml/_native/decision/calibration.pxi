@@ -35,10 +35,6 @@ cdef struct Scored:  # predictions and their labels
     double beta
 
 
-cdef inline double* doubles_or_null(cnp.ndarray array) noexcept:
-    return <double*> (NULL if array is None else cnp.PyArray_DATA(array))
-
-
 cdef void describe_scored(
     Scored* job, cnp.ndarray predictions, cnp.ndarray labels, double tolerance
 ) noexcept:
@@ -147,13 +143,18 @@ def outcomes(
     )
 
 
-cdef const double* even_edges(Block* block, Py_ssize_t bins) noexcept nogil:
-    cdef double* edges = <double*> scratch(block, (bins + 1) * sizeof(double))
+cdef void find_even_slots(
+    const real* confidences, Py_ssize_t count, double bins, int* slots
+) noexcept nogil:
+    # The product is at most one bin off what the edges say. The compiler makes vectors of this.
     cdef Py_ssize_t i
-    for i in range(1, bins):
-        edges[i] = <double> i / bins
-    edges[0], edges[bins] = -INF, INF
-    return edges
+    cdef double confidence
+    cdef int slot, last = <int> bins - 1
+    for i in range(count):
+        confidence = confidences[i]
+        slot = <int> (confidence * bins)
+        slot += <int> (confidence > (slot + 1) / bins) - <int> (confidence <= slot / bins)
+        slots[i] = min(max(slot, 0), last)
 
 
 cdef void find_slots(
@@ -172,20 +173,14 @@ cdef void find_slots(
 
 cdef inline void add_to_bins(
     const real* confidences, const real* hits, const double* weights, Py_ssize_t count,
-    const int* slots, const double* edges, Py_ssize_t bins, double* tables,
+    const int* slots, double* tables,
 ) noexcept nogil:
-    # By the `slots` if they are known, and else by even `edges`.
-    cdef Py_ssize_t i, slot
+    cdef Py_ssize_t i
     cdef double confidence, hit, weight
     cdef double* cell
     for i in range(count):
         confidence, hit, weight = confidences[i], hits[i], weights[i] if weights else 1
-        if slots:
-            slot = slots[i]
-        else:  # the product is at most one bin off what the edges say
-            slot = min(<Py_ssize_t> (confidence * bins), bins - 1)
-            slot += (confidence > edges[slot + 1]) - (confidence <= edges[slot])
-        cell = tables + (slot * TABLES + (i & (TABLES - 1))) * 3
+        cell = tables + (slots[i] * TABLES + (i & (TABLES - 1))) * 3
         cell[0] += weight * confidence
         cell[1] += weight * hit
         cell[2] += weight
@@ -198,20 +193,17 @@ cdef bint tally_block(const void* address, Block* block) noexcept nogil:
     cdef real* confidences = <real*> scratch(block, 2 * count * sizeof(real))
     cdef real* hits = confidences + count
     cdef double* tables = <double*> memset(scratch(block, size), 0, size)
-    cdef const double* weights = job.weights
-    cdef int* slots
+    cdef int* slots = <int*> scratch(block, count * sizeof(int))
     if not score_rows(block, job, confidences, hits, INF):
         return False
-    if weights:
-        weights += block.start
     if job.cuts:
-        slots = <int*> scratch(block, count * sizeof(int))
         find_slots(confidences, count, bins, job.cuts, slots)
-        add_to_bins(confidences, hits, weights, count, slots, NULL, bins, tables)
-    elif weights:
-        add_to_bins(confidences, hits, weights, count, NULL, even_edges(block, bins), bins, tables)
     else:
-        add_to_bins(confidences, hits, NULL, count, NULL, even_edges(block, bins), bins, tables)
+        find_even_slots(confidences, count, bins, slots)
+    if job.weights:
+        add_to_bins(confidences, hits, job.weights + block.start, count, slots, tables)
+    else:
+        add_to_bins(confidences, hits, NULL, count, slots, tables)
     for i in range(bins):
         for k in range(TABLES * 3):
             block.part[k % 3 * bins + i] += tables[i * TABLES * 3 + k]

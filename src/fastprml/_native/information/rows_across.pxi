@@ -2,9 +2,14 @@
 #
 # Needs: tiles/runs.pxi, row_sums.pxi
 
+from libc.stdlib cimport llabs
+
 from fastprml._native.information.terms cimport ENTROPY, Measure, Sums, finish, no_sums
 from fastprml._native.simd.transposing cimport transpose_tiles
-from fastprml._native.simd.vector cimport LANES, real, splat, store
+from fastprml._native.simd.vector cimport LANES, prefetch, real, splat, store
+
+cdef enum:
+    CACHED_BYTES = 1 << 18
 
 cdef enum Packing:
     SCATTERED
@@ -55,6 +60,28 @@ cdef TileSteps read_tile(
     return TileSteps(size, LANES) if packing == BY_ROWS else TileSteps(LANES, width)
 
 
+cdef inline Py_ssize_t hint_step(Run run, Py_ssize_t row_stride, Py_ssize_t bins) noexcept nogil:
+    # From one bin to the next or, where rows follow one another, evenly through those of a vector.
+    return run.stride if llabs(row_stride) < llabs(run.stride) else LANES * row_stride // bins
+
+
+cdef inline void hint_at(
+    const Measuring* job, Strip* strip, Py_ssize_t row, Py_ssize_t first
+) noexcept nogil:
+    strip.p_hint = <size_t> job.p.start + row * job.p_ahead + first * job.p.stride
+    strip.q_hint = <size_t> job.q.start + row * job.q_ahead + first * job.q.stride
+    strip.p_hint_step = hint_step(job.p, job.p_ahead, job.bins)
+    strip.q_hint_step = hint_step(job.q, job.q_ahead, job.bins)
+
+
+cdef inline void prefetch_strip(const Strip* strip, bint both) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(strip.count):
+        prefetch(<void*> (strip.p_hint + i * strip.p_hint_step))
+        if both:
+            prefetch(<void*> (strip.q_hint + i * strip.q_hint_step))
+
+
 cdef inline void add_sums(Sums* sums, const Sums* part) noexcept nogil:
     sums.value = sums.value + part.value
     sums.rest = sums.rest + part.rest
@@ -78,9 +105,7 @@ cdef void measure_short_rows(
     if both:
         read_tile(job.q, job.q_ahead, 0, bins, rows, packing, job.pseudocount, q)
     strip.count, strip.step, strip.tail = bins, tile.step, 0
-    strip.p_hint = <size_t> job.p.start + rows * job.p_ahead
-    strip.q_hint = <size_t> job.q.start + rows * job.q_ahead
-    strip.p_hint_step, strip.q_hint_step = LANES * job.p.encoding.size, LANES * job.q.encoding.size
+    hint_at(job, &strip, rows, 0)
     # Three loops, so that the work on one vector never waits for the step before it.
     for v in range(vectors):
         whole[v].p = checked_total(p + v * tile.pitch, bins, tile.step)
@@ -88,8 +113,8 @@ cdef void measure_short_rows(
     for v in range(vectors):
         strip.p, strip.q = p + v * tile.pitch, q + v * tile.pitch
         sum_strip(job.measure, &strip, whole[v].p, whole[v].q, &sums[v], NULL)
-        strip.p_hint += bins * strip.p_hint_step
-        strip.q_hint += bins * strip.q_hint_step
+        strip.p_hint += LANES * job.p_ahead
+        strip.q_hint += LANES * job.q_ahead
     finish_tile(job.measure, sums, whole, vectors, results, totals)
 
 
@@ -120,7 +145,7 @@ cdef void measure_across(
     cdef bint both = job.measure != ENTROPY, settle
     cdef Packing packing = packing_of(job, rows)
     strip.tail = 0
-    strip.p_hint_step, strip.q_hint_step = job.p.stride, job.q.stride
+    cdef bint stays_cached = job.bins * rows * (1 + both) * sizeof(real) <= CACHED_BYTES
     for v in range(vectors):
         whole[v].p = whole[v].q = recent[v].p = recent[v].q = splat(0)
         sums[v] = parts[v] = no_sums()
@@ -134,16 +159,21 @@ cdef void measure_across(
             if both:
                 read_tile(job.q, job.q_ahead, first, strip.count, rows, packing, job.pseudocount, q)
             first += strip.count
-            strip.p_hint = <size_t> job.p.start + first * job.p.stride
-            strip.q_hint = <size_t> job.q.start + first * job.q.stride
+            if stays_cached:  # then the next rows are fetched while these are computed
+                hint_at(job, &strip, rows, first - strip.count)
+            else:
+                hint_at(job, &strip, 0, first)
             # Sums in three levels keep the rounding of a very long row small.
             settle = first == job.bins or first // depth % (LANE_RUN // 4) == 0
             for v in range(vectors):
                 strip.p, strip.q = p + v * LANES, q + v * LANES
                 if summing:
                     sum_strip(job.measure, &strip, whole[v].p, whole[v].q, &latest, NULL)
-                    strip.p_hint += LANES * job.p_ahead
-                    strip.q_hint += LANES * job.q_ahead
+                elif not stays_cached:
+                    prefetch_strip(&strip, both)
+                strip.p_hint += LANES * job.p_ahead
+                strip.q_hint += LANES * job.q_ahead
+                if summing:
                     add_sums(&parts[v], &latest)
                     if settle:
                         add_sums(&sums[v], &parts[v])

@@ -73,13 +73,15 @@ cdef inline void pick(Line* line, Py_ssize_t i, vec z, RowTerms* sums) noexcept 
 cdef void pick_labelled(Work* work) noexcept nogil:
     # Sets PICKED to the prediction for each row's label.
     cdef Py_ssize_t n, label
+    cdef Lines lines = work.logits
     if work.panel.across:
-        sum_lines(pick, 1, False, True, work, work.logits, PEAK, PICKED)
+        lines.ahead.per_line = lines.ahead.per_vector = 0  # a slower sweep fetches the next panel
+        sum_lines(pick, 1, False, True, work, lines, PEAK, PICKED)
         return
     for n in range(work.panel.lines):
         label, work.row_stats[PICKED][n] = <Py_ssize_t> work.row_stats[LABEL][n], 0
         if 0 <= label < work.panel.length:
-            work.row_stats[PICKED][n] = work.logits.start[n * work.logits.pitch + label]
+            work.row_stats[PICKED][n] = lines.start[n * lines.pitch + label]
 
 
 cdef inline vec add_mass(const Line* line, Py_ssize_t i, vec t, RowTerms* sums) noexcept nogil:

@@ -104,6 +104,12 @@ cdef void read_targets(const BinaryJob* job, Elements* panel) noexcept nogil:
         panel.totals.valid &= all_lanes(valid)
 
 
+cdef inline void prefetch_labels(size_t ahead, size_t step, Py_ssize_t i) noexcept nogil:
+    prefetch(<void*> (ahead + i * step))
+    if LANES > 8:  # so many labels of eight bytes take two cache lines
+        prefetch(<void*> (ahead + (i + 8) * step))
+
+
 cdef inline void logistic(
     const real* logits, Elements* panel, real* result, real* hessian,
     bint with_loss, bint with_gradient, bint with_hessian,
@@ -126,7 +132,7 @@ cdef inline void logistic(
         store(panel.losses + i, e * lowering)
     # In one loop, the chain of dependent steps would be too long for the CPU to overlap vectors.
     for i from 0 <= i < count by LANES:
-        prefetch(<void*> (labels_ahead + i * step))
+        prefetch_labels(labels_ahead, step, i)
         z, e = load(logits + i), load(panel.losses + i)
         up = z > 0.0
         larger = splat(1) / (e + 1.0)  # σ(|z|)
@@ -156,7 +162,7 @@ cdef void binary_log_loss(
     cdef mask hit, valid = splat(0) == 0.0
     for i from 0 <= i < panel.count by LANES:
         prefetch(<void*> (panel.ahead + i * sizeof(real)))
-        prefetch(<void*> (panel.labels_ahead + i * panel.label_step))
+        prefetch_labels(panel.labels_ahead, panel.label_step, i)
         p = load(predictions + i)
         valid = valid & (p >= 0.0) & (p <= 1.0)
         positive, negative = load(panel.positive + i), load(panel.negative + i)

@@ -111,7 +111,7 @@ cdef inline void sum_lines(
     cdef const real* next_z
     cdef vec last_z, next_peak
     line.across, line.settings = across, work.settings
-    if lines.upcoming:  # the sweep itself reads those, for their peaks
+    if exponential and lines.upcoming:  # the sweep itself reads those, for their peaks
         ahead.start += PREFETCH_BYTES
     for n in range(work.panel.lines):
         if not across and work.weights[n] == 0:
@@ -135,10 +135,10 @@ cdef inline void sum_lines(
         while True:
             stop = min(whole, i + RUN * LANES)
             while i < stop:
+                prefetch(<void*> wanted)
+                wanted += ahead.per_vector
                 if exponential:
-                    prefetch(<void*> wanted)
                     prefetch(<void*> other_wanted)
-                    wanted += ahead.per_vector
                     other_wanted += other_ahead.per_vector
                     if not across:
                         next_peak = maximum(next_peak, load(next_z + i))

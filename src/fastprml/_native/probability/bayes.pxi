@@ -236,7 +236,7 @@ cdef Rows* repeated(Block* block, Rows* row, Py_ssize_t times) noexcept nogil:
     cdef Rows* copies = <Rows*> scratch(block, sizeof(Rows))
     cdef real* values = <real*> scratch(block, times * row.width * sizeof(real))
     cdef Py_ssize_t k
-    copy_elements(row.data, row.column_step, row.single, row.width, values, 1)
+    copy_elements(row.data, row.column_step, row.single, row.width, values)
     for k in range(1, times):
         memcpy(values + k * row.width, values, row.width * sizeof(real))
     copies[0] = row[0]

@@ -47,7 +47,10 @@ cdef inline vec add_stack(
 ) noexcept nogil:
     """Adds `depth` rows with one load and store of each sum. Returns the least sample, or 0."""
     cdef Py_ssize_t k, row, turn, pitch = job.samples.row_step, step = LANES * element_size(single)
-    cdef Py_ssize_t ahead = max(DEPTH * pitch, <Py_ssize_t> AHEAD)
+    # Memory delivers best in its own order, so close rows are asked for from start to end.
+    cdef bint close = pitch <= min(job.samples.width * element_size(single) + 128, <int> AHEAD)
+    cdef size_t wanted, next_rows = max(depth * pitch, <Py_ssize_t> AHEAD)
+    cdef size_t pace = pitch // job.samples.vectors + 1 if close else pitch
     cdef const char* start
     cdef double* at = job.sums
     cdef Moments[4] sums  # which take turns, to hide the latency
@@ -56,10 +59,11 @@ cdef inline vec add_stack(
     for k in range(job.samples.vectors):
         shift, start = load(at + SHIFT * LANES), job.samples.data + first * pitch + k * step
         sums[0] = sums[1] = sums[2] = sums[3] = no_moments()
+        wanted = <size_t> start + next_rows + (k * (depth * pace - step) if close else 0)
         for row in range(0, depth - 3, 4):
             for turn in range(4):
                 if not turn or pitch > 16:
-                    prefetch(<void*> (<size_t> start + ahead))
+                    prefetch(<void*> (wanted + (row + turn) * pace))
                 stack_on(
                     &sums[turn], read_vector(start, single), weights[row + turn], shift, kind,
                     spread

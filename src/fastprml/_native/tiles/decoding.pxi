@@ -66,6 +66,10 @@ cdef inline Encoding encoding_of(cnp.ndarray array) noexcept:
     )
 
 
+cdef inline double* doubles_or_null(cnp.ndarray array) noexcept:
+    return <double*> (NULL if array is None else cnp.PyArray_DATA(array))
+
+
 cdef inline bint is_native_float(Encoding encoding, size_t size) noexcept nogil:
     return encoding.kind == b"f" and encoding.size == size and not encoding.swapped
 

@@ -6,6 +6,8 @@ cimport numpy as cnp
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
+from fastprml._native.simd.vector cimport prefetch
+
 
 cdef enum:
     MAX_AXES = 64  # NumPy's own limit
@@ -140,18 +142,43 @@ cdef inline Py_ssize_t run_from(const Operand* operand, Py_ssize_t index) noexce
     return operand.shape[0] - (index if operand.ndim == 1 else index % operand.shape[0])
 
 
+cdef inline void copy_ends(
+    char* target, const char* source, size_t size, size_t end
+) noexcept nogil:
+    memcpy(target, source, end)
+    memcpy(target + size - end, source + size - end, end)
+
+
+cdef inline void copy_bytes(char* target, const char* source, size_t size) noexcept nogil:
+    # Two moves that overlap are quicker than a call.
+    if 64 < size <= 128:
+        copy_ends(target, source, size, 64)
+    elif 32 <= size <= 64:
+        copy_ends(target, source, size, 32)
+    elif 16 <= size < 32:
+        copy_ends(target, source, size, 16)
+    elif 8 <= size < 16:
+        copy_ends(target, source, size, 8)
+    else:
+        memcpy(target, source, size)
+
+
 cdef inline void move_runs(
     char* at, const Operand* operand, Py_ssize_t runs, Py_ssize_t length, char* packed,
     Py_ssize_t itemsize, bint outward,
 ) noexcept nogil:
     cdef Py_ssize_t run, i, stride = operand.strides[0]
     cdef Py_ssize_t outer_stride = operand.strides[1] if runs > 1 else 0
+    cdef size_t ahead = (4096 // max(llabs(outer_stride), 64) + 1) * outer_stride
     cdef char* first
     cdef char[32] item
     for run in range(runs):
         first = at + run * outer_stride
-        if stride == itemsize and length > 8:
-            memcpy(first if outward else packed, packed if outward else first, length * itemsize)
+        prefetch(<void*> (<size_t> first + ahead))
+        if stride == itemsize and outward:
+            copy_bytes(first, packed, length * itemsize)
+        elif stride == itemsize:
+            copy_bytes(packed, first, length * itemsize)
         elif outward:
             copy_items(first, stride, packed, itemsize, length, itemsize)
         elif stride == 0:

@@ -98,7 +98,7 @@ cdef inline Tile fetch(Rows* rows, Py_ssize_t first, bint across) noexcept nogil
             )
         else:
             store(rows.tail, splat(rows.padding))
-            copy_elements(rest, rows.column_step, rows.single, left, rows.tail, 1)
+            copy_elements(rest, rows.column_step, rows.single, left, rows.tail)
     return tile
 
 
@@ -108,12 +108,11 @@ cdef inline Tile refetch(Rows* rows, Py_ssize_t first, Tile before, bint across)
 
 
 cdef inline void copy_elements(
-    const char* start, Py_ssize_t step, bint single, Py_ssize_t count, real* target,
-    Py_ssize_t pitch,
+    const char* start, Py_ssize_t step, bint single, Py_ssize_t count, real* target
 ) noexcept nogil:
     cdef Py_ssize_t k
     for k in range(count):
-        target[k * pitch] = read_one(start + k * step, single)
+        target[k] = read_one(start + k * step, single)
 
 
 cdef inline void copy_vectors(
@@ -125,12 +124,10 @@ cdef inline void copy_vectors(
 
 
 cdef void copy_along(Rows* rows, Py_ssize_t row) noexcept nogil:
-    cdef const char* start = rows.data + row * rows.row_step
-    cdef Py_ssize_t step = rows.column_step, done = 0
-    if step == element_size(rows.single):
-        done = rows.width - rows.width % LANES
-        copy_vectors(start, LANES * step, rows.single, done // LANES, rows.buffer)
-    copy_elements(start + done * step, step, rows.single, rows.width - done, rows.buffer + done, 1)
+    cdef Encoding encoding = Encoding(b"f", element_size(rows.single), False)
+    decode_reals(
+        encoding, rows.data + row * rows.row_step, rows.column_step, rows.width, rows.buffer
+    )
 
 
 cdef real* copy_across(Rows* rows, Py_ssize_t first) noexcept nogil:
@@ -175,16 +172,19 @@ cdef void turn_spaced_rows(
 ) noexcept nogil:
     # LANES columns at a time. Each row's last vector runs on into the table, and is cut off.
     cdef real[16 * 16] square, turned
-    cdef Py_ssize_t i, column
+    cdef Py_ssize_t i, column, size = element_size(single)
+    cdef size_t ahead = max(2 * AHEAD // pitch, 2 * LANES) * pitch
     for column from 0 <= column < width by LANES:
         for i in range(LANES):
-            prefetch(<void*> (<size_t> start + (i + 2 * LANES) * pitch))
+            prefetch(<void*> (<size_t> start + i * pitch + ahead + LANES * size - 1))
+            if not column:
+                prefetch(<void*> (<size_t> start + i * pitch + ahead))
             store(square + i * LANES, read_vector(start + i * pitch, single))
         transpose_in_registers(square, LANES, turned, False)
         for i in range(LANES):
             if column + i < width:
                 store(tile + (column + i) * LANES, load(turned + i * LANES))
-        start += LANES * element_size(single)
+        start += LANES * size
 
 
 cdef void turn_to_columns(const real* rows, Py_ssize_t width, real* tile) noexcept nogil:

@@ -22,12 +22,6 @@ cdef struct Run:
     bint aligned
 
 
-cdef inline double* doubles_or_null(cnp.ndarray array) noexcept:
-    if array is None:
-        return NULL
-    return <double*> cnp.PyArray_DATA(array)
-
-
 cdef inline Run last_axis(cnp.ndarray array) noexcept:
     cdef Py_ssize_t stride = cnp.PyArray_STRIDE(array, cnp.PyArray_NDIM(array) - 1)
     return Run(cnp.PyArray_BYTES(array), stride, encoding_of(array), cnp.PyArray_ISALIGNED(array))
