@@ -13,7 +13,7 @@ from fastprml._native.run.pool cimport (
     Block, Plan, add_up, launch, limited, one_by_one, plan, scratch, share,
 )
 from fastprml._native.simd.vector cimport (
-    INF, LANES, NOT_A_NUMBER, lane_max, lane_min, lane_sum, splat,
+    INF, LANES, NOT_A_NUMBER, lane_max, lane_min, lane_sum, load_first, only, splat, vec,
 )
 
 
@@ -154,6 +154,8 @@ cdef double shape_blocks(Reduction* whole) noexcept:
     if interleaves(table):  # such series are read in runs long enough for the prefetcher
         whole.group = min(max(whole.group, 2048), whole.line)
         whole.piece = max(cells.step // whole.group, 512)
+        if by_weights:  # then they go across the lanes, in a tile that must stay in the cache
+            whole.piece = min(whole.piece, 2048)
     whole.pieces = (length - 1) // whole.piece + 1
     return cells.work
 
@@ -195,25 +197,31 @@ def series_statistic(
     return not total.faults, total.mass, total.least, total.greatest
 
 
+cdef inline vec field_from(const Summing* job, int field, Py_ssize_t first) noexcept nogil:
+    cdef Py_ssize_t count = min(job.series - first, <Py_ssize_t> LANES)
+    return load_first(job.part + field * job.series + first, count, splat(0))
+
+
 cdef bint squared_loss_block(const void* address, Block* block) noexcept nogil:
     cdef const Reduction* whole = <const Reduction*> address
     cdef Summing job = whole.start
     cdef Rows* predicted = own_rows(block, &whole.others)
-    cdef double weight, offset, error
     cdef Py_ssize_t row, count = predicted.count
+    cdef vec weight, offset, error, squares, reducible = splat(0), noise = splat(0), mass = splat(0)
     job.samples, job.weights = own_rows(block, &whole.samples), own_rows(block, &whole.weights)
     job.series, job.part = count, <double*> scratch(block, FIELDS * count * sizeof(double))
     sum_block(block, &job)
-    block.part[2] = 0 if lowest_term(&job) >= 0 else NOT_A_NUMBER
-    for row in range(count):
-        weight = job.part[WEIGHT * count + row]
-        block.part[2] += weight
-        if weight > 0:
-            # The mean stays in two parts, which keeps an error that is small beside it.
-            offset = job.part[DEVIATIONS * count + row] / weight
-            error = (scalar_at(predicted, row) - job.part[SHIFT * count + row]) - offset
-            block.part[0] += weight * error * error
-            block.part[1] += job.part[SQUARES * count + row] - weight * offset * offset
+    arrange(block, predicted, True, 0)
+    for row from 0 <= row < count by LANES:
+        weight = field_from(&job, WEIGHT, row)
+        # The mean stays in two parts, which keeps an error that is small beside it.
+        offset = field_from(&job, DEVIATIONS, row) / weight
+        error = (fetch_scalars(predicted, row, True) - field_from(&job, SHIFT, row)) - offset
+        squares = field_from(&job, SQUARES, row) - weight * offset * offset
+        reducible = reducible + only(weight > 0.0, weight * error * error)
+        noise, mass = noise + only(weight > 0.0, squares), mass + weight
+    block.part[0], block.part[1] = lane_sum(reducible), lane_sum(noise)
+    block.part[2] = lane_sum(mass) if lowest_term(&job) >= 0 else NOT_A_NUMBER
     return True
 
 
