@@ -46,19 +46,20 @@ def expected_loss(posteriors: ArrayLike, loss: ArrayLike) -> Array:
     table = class_table(posteriors, "posteriors")
     matrix = _loss_matrix(loss, posteriors, table.shape[-1])
     dtype = float_type(table)
-    out = empty_table(table, dtype, matrix.shape[1])
-    in_range = _in_range(matrix, dtype)
+    shape, in_range = (*table.shape[:-1], matrix.shape[1]), _in_range(matrix, dtype)
     computing = dtype if len(matrix) <= _MOST_SINGLE_TERMS else FLOAT64
     suits_rows = (
         _FEW_DECISIONS * len(matrix) < matrix.size <= _ENTRIES_BY_ROWS
         and len(matrix) <= _TERMS_BY_ROWS
     )
-    if in_range and suits_rows and table.dtype == dtype and out.flags.c_contiguous:
+    if in_range and suits_rows and table.dtype == dtype:
+        out = empty(shape, dtype)
         valid = DECISIONS[dtype].row_risks(out, table, dense(matrix, dtype), SUM_TOLERANCE)
     elif in_range and matrix.size <= _NATIVE_ENTRIES:
+        out = empty_table(table, dtype, matrix.shape[1])
         valid = DECISIONS[computing].risks(out, table, dense(matrix.T, computing), SUM_TOLERANCE)
     else:
-        out, risks = empty(out.shape, dtype), Risks(matrix, computing)
+        out, risks = empty(shape, dtype), Risks(matrix, computing)
         valid = DISTRIBUTIONS[computing].are_distributions(table, SUM_TOLERANCE)
         map_rows(lambda index, _: risks(table[index], out[index]), table.shape[:-1], risks.rows)
     if not valid:
