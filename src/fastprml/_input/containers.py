@@ -106,6 +106,8 @@ def read(value: Any, name: str) -> Column:
     if has(value, "__dask_graph__"):
         return read(value.compute(), name)
     dtype = getattr(value, "dtype", None)
+    if isinstance(dtype, np.dtype) and has(value, "to_numpy"):
+        return read(value.to_numpy(), name)
     if isinstance(dtype, np.dtype) or not has(value, "__len__"):
         return read(np.asanyarray(value), name)  # which keeps the mask of a netCDF variable
     if getattr(dtype, "name", None) == "category":  # pandas' own codes
@@ -195,18 +197,28 @@ def is_pandas_frame(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
+def is_polars_frame(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("polars"), "DataFrame", ()))
+
+
+def column_types(value: Any) -> list[Any] | None:
+    """Of a frame, or None if it is no frame. Narwhals would take microseconds for each."""
+    if is_pandas_frame(value) or is_polars_frame(value):
+        return list(value.dtypes)
+    return None if (frame := as_frame(value)) is None else frame.schema.dtypes()
+
+
 def as_matrix(value: Any) -> Array | None:
     """A frame whose columns have one NumPy type as an array, which for pandas may be no copy."""
-    if is_pandas_frame(value):
-        types = set(value.dtypes)
-        plain = len(types) == 1 and isinstance(types.pop(), np.dtype)
-        return np.asarray(value.to_numpy()) if plain else None
-    if (frame := as_frame(value)) is None or len(types := set(frame.schema.dtypes())) != 1:
+    if len(types := set(column_types(value) or ())) != 1:
         return None
     own = types.pop()
+    if is_pandas_frame(value):
+        return np.asarray(value.to_numpy()) if isinstance(own, np.dtype) else None
     if not own.is_float() and (not own.is_integer() or "128" in str(own)):
         return None
-    if frame.implementation.is_pyarrow():  # Narwhals would copy it row by row
+    frame = value if is_polars_frame(value) else as_frame(value)
+    if frame is not value and frame.implementation.is_pyarrow():  # Narwhals would go row by row
         matrix = np.array([column.to_numpy() for column in frame.to_native().columns]).T
     else:
         matrix = np.asarray(frame.to_numpy())
@@ -234,10 +246,11 @@ def columns_of(value: Any) -> list[Any] | None:
 
 
 def column_names(value: Any) -> list[Any] | None:
-    has_own = is_pandas_frame(value) or (
+    if is_pandas_frame(value) or (
         has(value, "__dask_graph__") and has(value, "columns") and value.ndim > 1
-    )
-    frame = value if has_own else as_frame(value)
+    ):
+        return list(value.columns.tolist())
+    frame = value if is_polars_frame(value) else as_frame(value)
     return None if frame is None else list(frame.columns)
 
 

@@ -10,11 +10,13 @@ from fastprml._input.containers import (
     Column,
     as_frame,
     column_names,
+    column_types,
     columns_of,
     has,
     if_any,
     is_missing_type,
     is_pandas_frame,
+    is_polars_frame,
     read,
 )
 from fastprml._input.integers import EXACT_INTEGERS, are_wide, centred
@@ -53,13 +55,13 @@ def floats_of(column: Column, name: str) -> Array:
 def _from_frame(value: Any, name: str) -> Array | None:
     """A frame whose columns lie in one block of memory is not copied."""
     value = value.compute() if has(value, "__dask_graph__") else value
-    if is_pandas_frame(value):
-        if set(value.dtypes) <= _REAL_TYPES and (array := value.to_numpy()).dtype in _REAL_TYPES:
-            return np.asarray(array)
-    elif (frame := as_frame(value)) is None:
+    if (types := column_types(value)) is None:
         return None
-    elif all(dtype.is_float() for dtype in frame.schema.values()) and frame.columns:
-        return np.asarray(frame.to_numpy())
+    if is_pandas_frame(value):
+        if set(types) <= _REAL_TYPES and (array := value.to_numpy()).dtype in _REAL_TYPES:
+            return np.asarray(array)
+    elif types and all(dtype.is_float() for dtype in set(types)):
+        return np.asarray((value if is_polars_frame(value) else as_frame(value)).to_numpy())
     pairs = zip(column_names(value) or (), columns_of(value) or (), strict=True)
     return np.array([as_numbers(column, f"{name}[{label!r}]") for label, column in pairs]).T
 

@@ -14,9 +14,11 @@ from fastprml._input.containers import (
     as_matrix,
     clock_parts,
     column_names,
+    column_types,
     columns_of,
     has,
     is_pandas_frame,
+    is_polars_frame,
     narwhals,
 )
 from fastprml._input.labels import as_labels
@@ -60,8 +62,7 @@ class Frame:
 
     @lazy
     def _types(self) -> list[Any]:
-        given = self.given
-        return list(given.dtypes if is_pandas_frame(given) else as_frame(given).schema.dtypes())
+        return column_types(self.given) or []
 
     @lazy
     def by_columns(self) -> Any:
@@ -95,7 +96,8 @@ class Frame:
         by_type: dict[Any, list[int]] = {}
         for i, j in enumerate(chosen.tolist()):
             by_type.setdefault(self._types[j], []).append(i)
-        source = self.given.iloc if is_pandas_frame(self.given) else as_frame(self.given)
+        source = self.given.iloc if is_pandas_frame(self.given) else self.given
+        source = source if hasattr(self.given, "dtypes") else as_frame(source)
         step = _BLOCK // self.rows
         for own, places in by_type.items():
             if str(own).lower().startswith(("int", "uint", "float")):
@@ -156,13 +158,13 @@ def label_scores(X: Any, scores: Array, name: str = "mutual_information") -> Any
     """A number for each column of ``X``, in a container of its library."""
     if is_pandas_frame(X):
         return sys.modules["pandas"].Series(scores, X.columns, name=name)
-    return label_matrix(X, scores[None]) if _is_polars(X) else scores
+    return type(X)([scores.tolist()], X.columns, orient="row") if is_polars_frame(X) else scores
 
 
 def label_matrix(X: Any, matrix: Array) -> Any:
     if is_pandas_frame(X):
         return sys.modules["pandas"].DataFrame(matrix, X.columns, X.columns)
-    return type(X)(matrix, X.columns, orient="row") if _is_polars(X) else matrix
+    return type(X)(matrix, X.columns, orient="row") if is_polars_frame(X) else matrix
 
 
 def label_positions(X: Any, positions: Array) -> Any:
@@ -180,10 +182,6 @@ def label_report(X: Any, names: Sequence[Any], figures: dict[str, Array]) -> Any
         columns = {"column": list(names), **figures}
         return narwhals().from_dict(columns, backend=frame.implementation).to_native()
     return np.rec.fromarrays(list(figures.values()), dtype=[(name, float) for name in figures])
-
-
-def _is_polars(X: object) -> bool:
-    return (frame := as_frame(X)) is not None and frame.implementation.is_polars()
 
 
 def separate_columns(value: Any) -> list[Any] | None:
