@@ -185,8 +185,9 @@ def drift(rng, n, d, batch_rows):
         lambda: [psi(name) for name in reference],
         tuple(own for pair in pairs.values() for own in pair),
         {"polars-ds": polars_ds},
-        # Each treats ties, rare labels and values beyond the range in its own way.
-        tolerance=0.05 if batch_rows > 10**5 else 10,
+        # Each treats ties, rare labels and values beyond the range in its own way, which
+        # matters as much as the noise in an index: about its cells over the rows.
+        tolerance=0.05 + 200 / batch_rows,
     )
 
 

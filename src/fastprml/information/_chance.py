@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastprml._arrays import FLOAT64, Array
+from fastprml._arrays import FLOAT64, Array, dense
 from fastprml._input.refusal import refuse
 from fastprml.information._cells import Cells, cell_keys, occupied_cells, renumber, stored_counts
 from fastprml.information._kernels import PAIRS, readable
 
 MOST_SAMPLES = 2**48
+_MOST_DENSE = 2**17  # cells of a table; the kernel takes a hundred bytes for each
 
 
 class Order(NamedTuple):
@@ -59,13 +60,18 @@ def each_gain(
 ) -> Array:
     """The nats, or else the p-value, of each of a user's tables."""
     check_whole(tables, way_out)
-    results = np.empty(batch)
-    for index in np.ndindex(batch):
-        one = tables if isinstance(tables, Cells) else tables[index]
-        check_samples(float(stored_counts(one).sum(dtype=FLOAT64)), way_out)
-        found = gain(one, tested=tested)
-        results[index] = found.p_value if tested else found.nats
-    return results
+    counts, axes = stored_counts(tables), tuple(range(len(batch), stored_counts(tables).ndim))
+    with np.errstate(over="ignore"):
+        totals, results = counts.sum(axes, FLOAT64), np.empty(batch)
+    check_samples(float(totals.max(initial=0)), way_out)
+    if isinstance(tables, Cells) or math.prod(tables.shape[len(batch) :]) > _MOST_DENSE:
+        for index in np.ndindex(batch):
+            found = gain(tables if isinstance(tables, Cells) else tables[index], tested=tested)
+            results[index] = found.p_value if tested else found.nats
+        return results
+    layered = tables.reshape(results.size, *(*tables.shape[len(batch) :], 1)[:3])
+    PAIRS[FLOAT64].dense_gains(dense(layered.transpose(0, 3, 1, 2), FLOAT64), tested, results)
+    return results if tested else results / totals
 
 
 def are_significant(nats: Array, deviations: Array, rows: float, among: int = 0) -> Array:

@@ -21,7 +21,7 @@ from fastprml.information._label_drift import Compared, compare_labels, remember
 from fastprml.information._measures import js_divergence, population_stability_index
 from fastprml.information._significance import independence_test
 
-_FIGURES = "psi", "js", "p_value", "missing", "unseen"
+_PSEUDOCOUNT = 0.5  # for each cell that either side has filled
 
 
 class DriftReference:
@@ -95,24 +95,26 @@ class DriftReference:
         frame = _read(batch, "batch")
         places = self._places_in(frame)
 
-        def measure(i: int, column: Column) -> tuple[float, ...]:
+        def count(i: int, column: Column) -> Compared:
             table, name = self.tables[i], frame.name(places[i])
             if isinstance(table, Histogram):
-                counts, missing, unseen = _compare_numbers(table, column, name)
-            else:
-                counts, missing, unseen = compare_labels(table, self._forgotten[i], column, name)
-            counts = counts[:, counts.any(axis=0)]
-            return (
-                float(population_stability_index(counts[0], counts[1], pseudocount=0.5)),
-                float(js_divergence(counts[0], counts[1])),
-                float(independence_test(counts).p_value),
-                missing / frame.rows,
-                unseen / frame.rows,
-            )
+                return _compare_numbers(table, column, name)
+            return compare_labels(table, self._forgotten[i], column, name)
 
-        figures = np.array(frame.map_columns(measure, places)).T
+        tables, missing, unseen = zip(*frame.map_columns(count, places), strict=True)
+        counts = np.zeros((len(tables), 2, max(own.shape[1] for own in tables)))
+        for padded, own in zip(counts, tables, strict=True):
+            padded[:, : own.shape[1]] = own
+        smoothed = counts + _PSEUDOCOUNT * counts.any(axis=1, keepdims=True)
+        figures = {
+            "psi": population_stability_index(smoothed[:, 0], smoothed[:, 1]),
+            "js": js_divergence(counts[:, 0], counts[:, 1]),
+            "p_value": independence_test(counts).p_value,
+            "missing": np.divide(missing, frame.rows),
+            "unseen": np.divide(unseen, frame.rows),
+        }
         names = [frame.names[j] for j in places] if frame.names else self.columns
-        return label_report(frame.given, names, dict(zip(_FIGURES, figures, strict=True)))
+        return label_report(frame.given, names, figures)
 
     def _places_in(self, frame: Frame) -> list[int]:
         width = len(self.columns)

@@ -19,6 +19,7 @@ cdef enum:
     FILLED = 3  # to choose among partitions,
     WELL_FILLED = 512  # and to report.
     MEMO_BITS = 11
+    SIZE_SLOTS = 4096
 
 cdef struct Side:
     Py_ssize_t levels
@@ -116,14 +117,17 @@ cdef inline double sum_x_log_x(const double* x, Py_ssize_t size) noexcept nogil:
 
 
 cdef Sizes distinct_sizes(Margin* margin) noexcept nogil:
-    # Overwrites the counts.
+    # Overwrites the counts. Two that share a slot may each be listed again, which only takes time.
     cdef Sizes found = Sizes(margin.count, margin.repeats, 0)
-    cdef Py_ssize_t i, j
+    cdef int32_t[SIZE_SLOTS] latest
+    cdef Py_ssize_t i, j, slot
     for i in range(margin.size):
-        j = 0
-        while j < found.count and found.sizes[j] != margin.count[i]:
-            j += 1
-        if j == found.count:
+        latest[<int64_t> margin.count[i] & (SIZE_SLOTS - 1)] = 0
+    for i in range(margin.size):
+        slot = <int64_t> margin.count[i] & (SIZE_SLOTS - 1)
+        j = latest[slot]
+        if j == found.count or found.sizes[j] != margin.count[i]:
+            j = latest[slot] = found.count
             found.sizes[j], found.repeats[j] = margin.count[i], 0
             found.count += 1
         found.repeats[j] += 1

@@ -24,6 +24,7 @@ class Kernels(Protocol):
         deviations: Array | None,
         tallies: Tallies | None = None,
     ) -> None: ...
+    def dense_gains(self, counts: Array, tested: bool, out: Array) -> None: ...
     def gain(
         self,
         indices: Array,

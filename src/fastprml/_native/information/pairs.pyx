@@ -16,6 +16,7 @@ include "dependence.pxi"
 include "chance.pxi"
 include "significance.pxi"
 include "gain.pxi"
+include "table_gains.pxi"
 include "flags.pxi"
 
 cdef extern from "simd/glue.hpp" nogil:
@@ -229,23 +230,6 @@ cdef inline Side side_of(const Columns* columns, Py_ssize_t j, Py_ssize_t layers
     return Side(columns.levels[j] // layers, columns.orders[2 * j], columns.orders[2 * j + 1])
 
 
-cdef void list_cells(
-    const double* counts, const double* masses, Py_ssize_t layers, Py_ssize_t pitch, Joint* table
-) noexcept nogil:
-    # From dense tables whose rows are `pitch` apart.
-    cdef Cells* cells = &table.cells
-    cdef Py_ssize_t layer, i, j, size = 0
-    for layer in range(layers):
-        for i in range(table.sides[0].levels):
-            for j in range(table.sides[1].levels):
-                cells.layer[size], cells.level[0][size], cells.level[1][size] = layer, i, j
-                cells.count[size], cells.mass[size] = counts[j], masses[j]
-                size += counts[j] > 0
-            counts += pitch
-            masses += pitch
-    cells.size = size
-
-
 cdef struct Tallies:  # of the stored entries of sparse columns
     # Row starts[i] + s has the i-th column's symbol s against each symbol of the partner.
     const int64_t* counts
@@ -450,33 +434,3 @@ def information(
     if tallies is not None:  # each block starts with no memo
         blocks = limited(blocks, min(items // 16 + 1, <Py_ssize_t> (2**22 / cells) + 1), items, 1)
     launch(pairs_block, &job, blocks)
-
-
-def gain(
-    cnp.ndarray indices, cnp.ndarray sums, list sides, double dispersion, cnp.ndarray groups,
-    bint tested,
-):
-    """The value, the assured part and the p-value of some cells' `Gain`, and the groups of side 0.
-
-    `indices` is int32, with rows for the layers and both sides. `sums` has a row of counts, and
-    perhaps one of masses. A side is (levels, ordered levels, whether those are bins).
-    """
-    cdef Joint table
-    cdef Cells* cells = &table.cells
-    cdef Py_ssize_t i, size = cnp.PyArray_DIM(indices, 1)
-    for i in range(2):
-        table.sides[i].levels, table.sides[i].ordered, table.sides[i].binned = sides[i]
-    cells.size, cells.layer = size, <int32_t*> cnp.PyArray_DATA(indices)
-    cells.level[0], cells.level[1] = cells.layer + size, cells.layer + 2 * size
-    cells.count = <double*> cnp.PyArray_DATA(sums)
-    cells.mass = cells.count + size * (cnp.PyArray_DIM(sums, 0) - 1)
-    cdef cnp.npy_intp space = workspace_size(size, table.sides[0].levels + table.sides[1].levels)
-    cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &space, cnp.NPY_DOUBLE, 0)
-    cdef Workspace work = workspace_in(doubles_or_null(memory), size, table.sides, dispersion)
-    cdef int32_t* best_groups = <int32_t*> cnp.PyArray_DATA(groups)
-    cdef Choice found
-    cdef double p_value
-    with nogil:
-        found = best_gain(&table, &work, best_groups, NULL)
-        p_value = p_value_of(found, &work) if tested else 1
-    return found.gain.value, found.gain.assured, p_value

@@ -140,6 +140,14 @@ cdef bint is_lopsided(Sizes side, double total) noexcept nogil:
     return False
 
 
+cdef double smallest(Sizes side) noexcept nogil:
+    cdef double least = side.sizes[0]
+    cdef Py_ssize_t i
+    for i in range(1, side.count):
+        least = min(least, side.sizes[i])
+    return least
+
+
 cdef Null null_of(
     Sizes rows, Sizes columns, double total, double* row_slopes, double* column_slopes
 ) noexcept nogil:
@@ -148,12 +156,13 @@ cdef Null null_of(
     cdef double overall = 0, variance = 0, third = 0, step = 0, free, repeats, slope, own
     cdef Py_ssize_t i, j
     cdef bint[2] folded = [is_lopsided(rows, total), is_lopsided(columns, total)]
-    cdef bint are_kept = rows.count * columns.count <= KEPT_CELLS
+    cdef bint has_slopes = smallest(rows) * smallest(columns) < NORMAL_MEAN * total
+    cdef bint are_kept = has_slopes and rows.count * columns.count <= KEPT_CELLS
     for j in range(columns.count):
         column_slopes[j] = 0
     for i in range(rows.count):
         row_slopes[i] = 0
-        for j in range(columns.count):
+        for j in range(columns.count if has_slopes else 0):
             cell = cell_moments(rows.sizes[i], columns.sizes[j], total, folded)
             kept[(i * columns.count + j) * are_kept] = cell
             row_slopes[i] += cell.slope * columns.sizes[j] * columns.repeats[j] / total
