@@ -67,9 +67,6 @@ def fit_polynomial(
     if (dim not in array.dims and dim not in array.coords) or array[dim].ndim != 1:
         raise ValueError(f"dim is {dim!r}, but array has dimensions {array.dims}. Name one.")
     x, along = read_x(array[dim]), array[dim].dims[0]
-    array = array.drop_vars(
-        [name for name, own in array.coords.items() if name == "degree" and not own.ndim]
-    )
     if "degree" in set(array.dims) - {along}:
         raise ValueError("array has a dimension 'degree', which the result needs. Rename it.")
     # Bad options are refused now, and not when a task runs.
@@ -82,7 +79,7 @@ def fit_polynomial(
         "nan_policy": nan_policy,
     }
     name, weights = ("sample_weight", sample_weight) if sigma is None else ("sigma", sigma)
-    arrays = [array]
+    arrays, axis = [array], array.dims.index(along)
     if weights is not None:
         if not isinstance(weights, xr.DataArray):
             check_rows(("array", name), array[along], weights)
@@ -93,17 +90,28 @@ def fit_polynomial(
             if not array.indexes[along].isin(weights.indexes[along]).all():
                 raise ValueError(f"{name} lacks some of array's {along!r}. Give both the same.")
             weights = weights.reindex({along: array.indexes[along]}, copy=False)
+        _, weights = xr.align(array, weights, join="exact", copy=False, exclude=[along])
         arrays.append(weights if along in weights.dims else weights.expand_dims({along: len(x)}))
 
-    def fit_block(y: Array, *given: Array) -> tuple[Array, ...]:
-        own: dict[str, Any] = {name: np.broadcast_to(given[0], y.shape)} if given else {}
-        fit = fp.fit_polynomial(x, y, degree, axis=-1, **options, **own)
+    def fit_block(*blocks: Array) -> tuple[Array, ...]:
+        # With the axes in the array's order, which an error counts in.
+        y, *given = (np.moveaxis(part, -1, axis) for part in np.broadcast_arrays(*blocks))
+        try:
+            fit = fp.fit_polynomial(
+                x, y, degree, axis=axis, **options, **dict(zip([name], given, strict=False))
+            )
+        except ValueError as error:
+            if not is_lazy:
+                raise
+            raise ValueError(f"In one chunk, where indices count from 0: {error}") from error
         tables = (np.moveaxis(getattr(fit, field), 0, -1) for field in _BY_TERM)
         return tuple(map(np.array, (*tables, *(getattr(fit, field) for field in _BY_SERIES))))
 
+    # Bare variables spare aligning each result with the others.
+    is_lazy = any(part.chunks is not None for part in arrays)
     results = xr.apply_ufunc(
         fit_block,
-        *(_in_whole_series(part, along) for part in arrays),
+        *(_in_whole_series(part, along).variable for part in arrays),
         input_core_dims=[[along]] * len(arrays),
         output_core_dims=[["degree"]] * len(_BY_TERM) + [[]] * len(_BY_SERIES),
         exclude_dims={along},
@@ -112,10 +120,12 @@ def fit_polynomial(
         dask_gufunc_kwargs={"output_sizes": {"degree": terms}},
         keep_attrs=False,
     )
-    fields = xr.Dataset(dict(zip(_BY_TERM + _BY_SERIES, results, strict=True)))
-    for key in fields.coords.keys() & array.coords.keys():
-        fields[key].attrs = array[key].attrs
-    return fields.assign_coords(degree=np.arange(terms)).transpose("degree", ...)
+    fields = [own.transpose("degree", ...) for own in results[: len(_BY_TERM)]]
+    fields += results[len(_BY_TERM) :]
+    dropped = [key for key, own in array.coords.variables.items() if along in own.dims]
+    kept = array.drop_vars([*dropped, "degree"], errors="ignore").coords
+    named = dict(zip(_BY_TERM + _BY_SERIES, fields, strict=True))
+    return xr.Dataset(named | {"degree": np.arange(terms)}, kept)
 
 
 def _in_whole_series(array: xr.DataArray, along: Hashable) -> xr.DataArray:

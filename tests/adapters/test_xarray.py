@@ -79,3 +79,14 @@ def test_a_rolling_slope_has_neither_the_units_nor_the_packing_of_its_data():
     slope = fp.rolling_polynomial(None, array, 1, 3, derivative=1)
     assert (slope.attrs, slope.encoding) == ({}, {})
     assert fp.rolling_polynomial(None, array, 1, 3).attrs == array.attrs == {"units": "K"}
+
+
+def test_an_error_counts_in_the_axes_of_the_array_or_says_that_it_counts_in_a_chunk():
+    values = np.arange(24.0).reshape(6, 4)
+    values[5, 3] = np.nan
+    array = xr.DataArray(values, dims=["t", "site"])
+    with pytest.raises(ValueError, match=r"^y\[5, 3\]"):
+        adapter.fit_polynomial(array, "t", 1)
+    pytest.importorskip("dask")
+    with pytest.raises(ValueError, match=r"^In one chunk.*y\[5, 1\]"):
+        adapter.fit_polynomial(array.chunk(site=2), "t", 1).compute()

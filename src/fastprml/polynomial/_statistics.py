@@ -36,6 +36,7 @@ from fastprml.polynomial._samples import Layout, check_values, is_missing, read_
 Values = Any
 
 SAFE_SQUARES = 1e-280  # a larger sum of squares has lost nothing to underflow
+_TAILS_IN_A_BLOCK = 4096
 _SMALLEST_ROOT = 2.0**-511  # of a number with all its digits
 
 
@@ -98,8 +99,14 @@ class LeastSquaresFit(abc.ABC):
 
         with np.errstate(all="ignore"):
             scores = -np.abs(self._powers() / self._standard_errors())
-        tails = ndtr(scores) if self._weighting == SIGMA else stdtr(self._design[FREEDOM], scores)
-        return self._layout.by_series(2 * tails)
+        freedom = np.broadcast_to(self._design[FREEDOM], scores.shape)
+
+        def fill(start: int, stop: int) -> None:
+            own = scores[:, start:stop]
+            own[:] = ndtr(own) if self._weighting == SIGMA else stdtr(freedom[:, start:stop], own)
+
+        map_blocks(fill, scores.shape[1], _TAILS_IN_A_BLOCK // len(scores) + 1)
+        return self._layout.by_series(2 * scores)
 
     def coefficient_intervals(self, level: float = 0.95) -> tuple[Array, Array]:
         """``(lower, upper)`` for the coefficients, each in their shape."""
