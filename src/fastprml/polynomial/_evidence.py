@@ -22,6 +22,7 @@ from fastprml.polynomial._records import (
     ROUNDOFF,
     TOO_FEW,
     terms_of,
+    whitener_diagonal,
 )
 from fastprml.polynomial._solvers import Problem, merging
 from fastprml.polynomial._solvers.kernel import failure, fit_curves
@@ -41,7 +42,8 @@ class _Point(NamedTuple):
 
 def log_volume(fit: PolynomialFit) -> Array:
     """Half the log-determinant of each design's covariance, whose root is triangular."""
-    return np.asarray(np.log(np.abs(fit._covariance_root().diagonal(0, 1, 2))).sum(axis=1))
+    diagonal = whitener_diagonal(fit._design, fit._term_count(), in_powers=True)
+    return np.asarray(np.log(np.abs(diagonal * fit._root_scale())).sum(axis=0))
 
 
 def best_precisions(

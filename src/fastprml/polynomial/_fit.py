@@ -12,6 +12,7 @@ from fastprml._input.axes import Axis, check_rows, in_order_of
 from fastprml._input.options import NanPolicy, omits_missing, whole_number
 from fastprml._input.refusal import refuse
 from fastprml._input.times import public_times
+from fastprml._run.helpers import map_blocks
 from fastprml.polynomial._abscissa import Abscissa, read_x, x_at
 from fastprml.polynomial._groups import read_groups, series_of
 from fastprml.polynomial._inverse import read_backwards
@@ -36,6 +37,8 @@ from fastprml.polynomial._samples import (
 from fastprml.polynomial._solvers import Problem
 from fastprml.polynomial._solvers.kernel import evaluate, evaluate_by_row, fit_curves, fit_groups
 from fastprml.polynomial._statistics import SAFE_SQUARES, LeastSquaresFit, Values, power_name
+
+_READINGS_IN_A_BLOCK = 4096
 
 
 class PolynomialFit(LeastSquaresFit):
@@ -158,25 +161,33 @@ class PolynomialFit(LeastSquaresFit):
         reach = each(fit._beside(self._quantile(level) * self._noise(), readings))
         noise = each(fit._new_noise(y, readings, sample_weight, sigma))
 
-        def places(scaled: Array) -> Array:
-            return np.asarray((high - low) / 2 + (high + low) / 2 * scaled)
+        def places(scaled: Array, rows: slice) -> Array:
+            return np.asarray((high[rows] - low[rows]) / 2 + (high[rows] + low[rows]) / 2 * scaled)
 
-        def at(quantity: int, scaled: Array) -> Array:
-            own = np.broadcast_to(series, scaled.shape)
-            return evaluate_by_row(
-                quantity, self._options, self._design, self._solution, places(scaled), own
+        def solve(start: int, stop: int) -> Array:
+            rows, fitted = slice(start, stop), (self._options, self._design, self._solution)
+
+            def at(quantity: int, scaled: Array) -> Array:
+                own = np.broadcast_to(series[rows], scaled.shape)
+                return evaluate_by_row(quantity, *fitted, places(scaled, rows), own)
+
+            return read_backwards(
+                readings.flat[rows],
+                self.degree,
+                lambda scaled: at(VALUE, scaled),
+                lambda scaled: reach[rows] * np.hypot(at(SPREAD, scaled), noise[rows]),
             )
 
         with np.errstate(all="ignore"):
-            found = read_backwards(
-                readings,
-                self.degree,
-                lambda scaled: at(VALUE, scaled),
-                lambda scaled: reach * np.hypot(at(SPREAD, scaled), noise),
+            found = np.concatenate(map_blocks(solve, readings.size, _READINGS_IN_A_BLOCK))
+            advice = (
+                ", which the curve takes at more than one x in the fitted range. "
+                "Fit a range where it only rises or only falls."
             )
+            refuse(readings, "y", np.isinf(found[:, 0]), advice)
             x, lower, upper = (
-                x_at(places(part[:, None]), self._abscissa).reshape(readings.shape)
-                for part in found
+                x_at(part, self._abscissa).reshape(readings.shape)
+                for part in places(found, slice(None)).T
             )
         return (
             (x.item(), lower.item(), upper.item())

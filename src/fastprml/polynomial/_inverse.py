@@ -10,7 +10,6 @@ from collections.abc import Callable
 import numpy as np
 
 from fastprml._arrays import Array
-from fastprml._input.refusal import describe
 
 # From places of shape (readings, any number) to a value at each.
 Curve = Callable[[Array], Array]
@@ -19,10 +18,11 @@ _FAR = 2.0 ** np.array([1, 3, 6, 12, 24, 40])  # past which an interval counts a
 _ROUNDING = 2.0**-49  # of the curve's size: a reading so near an end of the range is at that end
 
 
-def read_backwards(
-    y: Array, degree: int, curve: Curve, half_width: Curve
-) -> tuple[Array, Array, Array]:
-    """Where the curve is y, and the ends of the places whose band holds y. All are flat."""
+def read_backwards(y: Array, degree: int, curve: Curve, half_width: Curve) -> Array:
+    """For each y, a row: where the curve is y, and the ends of the places whose band holds y.
+
+    The first is infinite if there is more than one such place.
+    """
     targets, ends = y.reshape(-1, 1), np.tile([-1.0, 1.0], (y.size, 1))
     rows = np.arange(y.size)[:, None]
 
@@ -46,11 +46,7 @@ def read_backwards(
     touches = (signs == 0) & (np.diff(signs, prepend=1) != 0)
     crosses = np.pad(signs[:, :-1] * signs[:, 1:] < 0, ((0, 0), (0, 1)))
     roots = (touches | crosses).sum(axis=1)
-    if (several := (roots > 1) | (signs == 0).all(axis=1)).any():
-        raise ValueError(
-            f"{describe('y', y, int(several.argmax()))}, which the curve takes at more than one x "
-            "in the fitted range. Fit a range where it only rises or only falls."
-        )
+    several = (roots > 1) | (signs == 0).all(axis=1)
     at = (touches | crosses).argmax(axis=1)[:, None]
     side = signs[rows, at]
     root = _crossing(lambda u: miss(u) * -side, places[rows, at], places[rows, at + (side != 0)])
@@ -70,7 +66,8 @@ def read_backwards(
     brackets = (np.where(bounded, places[rows, which], 0) for which in (inner, outer))
     bounds = np.where(bounded, _crossing(excess, *brackets), [-np.inf, np.inf])
     bounds[np.isnan(excess(root))[:, 0]] = np.nan
-    return root[:, 0], bounds[:, 0], bounds[:, 1]
+    root[several] = np.inf
+    return np.hstack([root, bounds])
 
 
 def _turns(polynomial: Curve, degree: int, count: int) -> Array:

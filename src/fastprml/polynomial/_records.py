@@ -84,6 +84,7 @@ def whitener_of(design: Array, terms: int, in_powers: bool) -> Array:
     return whitener.T
 
 
-def whitener_diagonal(design: Array, terms: int) -> Array:
-    """That of `whitener_of` the basis: ``(terms, designs)``."""
-    return np.asarray(design[DESIGN_SCALARS + 2 * terms - 1 + np.arange(1, terms + 1).cumsum()])
+def whitener_diagonal(design: Array, terms: int, in_powers: bool = False) -> Array:
+    """That of `whitener_of`: ``(terms, designs)``."""
+    first = DESIGN_SCALARS + 2 * terms + in_powers * terms * (terms + 1) // 2
+    return design.take([first + k * (k + 3) // 2 for k in range(terms)], axis=0)

@@ -22,7 +22,7 @@ from fastprml.polynomial._records import (
     Options,
     Summary,
     basis_of,
-    whitener_of,
+    whitener_diagonal,
 )
 from fastprml.polynomial._samples import check_one_series
 from fastprml.polynomial._solvers import Problem, Records
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 # A merge perturbs the sums by about 1e-16 times the condition that it reports, and these errors add
 # in quadrature. This limit on their total keeps 8 digits.
 _CONDITION_LIMIT = 1e8
+_ACROSS = np.linspace(0, 1, 12)  # shares of the way from the lowest x to the highest
 
 
 def summarize(problem: Problem) -> Records | None:
@@ -77,10 +78,11 @@ def fit_curve(summary: Summary, options: Options, so_far: float, rounded: bool) 
 
 def _reach(summary: Summary, design: Array, solution: Array, options: Options) -> float:
     """How far an error at a light or a lone row can exceed the average."""
-    places = np.linspace(-design.item(MINUS_LOWEST), design.item(HIGHEST), 12)
+    places = design.item(HIGHEST) * _ACROSS - design.item(MINUS_LOWEST) * _ACROSS[::-1]
     terms, pooled = summary[:2]
-    spread_of_mean = whitener_of(pooled, terms, False).item(0) * basis_of(pooled, terms).item(terms)
-    at_lightest = -basis_of(pooled, terms).item(terms) / pooled.item(MINUS_LIGHTEST) or 1
+    root_scale = basis_of(pooled, terms).item(terms)
+    spread_of_mean = whitener_diagonal(pooled, terms).item(0) * root_scale
+    at_lightest = -root_scale / pooled.item(MINUS_LIGHTEST) or 1
     spread = min(float(evaluate(SPREAD, options, design, solution, places).max()), at_lightest)
     return spread / float(spread_of_mean)
 
