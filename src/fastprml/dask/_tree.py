@@ -44,6 +44,11 @@ def _in_chunk(partial: Callable[..., T], alone: bool, index: tuple[int, ...], *c
         raise kind(f"In chunk {list(index)}, where indices count from 0: {error}") from error
 
 
+def _merged(merge: Callable[[T, T], T], *parts: T) -> T:
+    """They come one by one, since Dask would optimise the graph of each list of them."""
+    return functools.reduce(merge, parts)
+
+
 def reduce_chunks(
     partial: Callable[..., T],
     grids: list[Any],
@@ -52,8 +57,8 @@ def reduce_chunks(
 ) -> T:
     """Compute ``partial(*chunks)`` for each chunk, and merge the results on the workers."""
     level = list(on_chunks(partial, grids, name).flat)
-    combine = _task(functools.partial(functools.reduce, merge), f"{name}-merge")
+    combine = _task(functools.partial(_merged, merge), f"{name}-merge")
     while len(level) > 1:
-        level = [combine(level[i : i + FAN_IN]) for i in range(0, len(level), FAN_IN)]
+        level = [combine(*level[i : i + FAN_IN]) for i in range(0, len(level), FAN_IN)]
     result: T = level[0].compute()
     return result
