@@ -112,21 +112,31 @@ def test_a_singular_class_is_fitted_with_a_warning():
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-def test_one_far_value_does_not_hide_its_feature(rng, classes):
-    X = rng.normal(size=(3000, 3))
+@pytest.mark.parametrize("far", [999_999_999, 1e15])
+@pytest.mark.parametrize("share", [1, 0.2], ids=["filled", "mostly zero"])
+@pytest.mark.parametrize("held", [np.asarray, sparse.csr_array])
+def test_one_far_value_does_not_hide_its_feature(rng, classes, far, share, held):
+    X = rng.normal(size=(3000, 3)) * (rng.random((3000, 3)) < share)
     y = (2 * X[:, :1] * np.arange(classes) + rng.gumbel(size=(3000, classes))).argmax(axis=1)
-    clean = SoftmaxRegression().fit(X, y)
-    X[X[:, 0].argmax(), 0], y[X[:, 0].argmax()] = 999_999_999, classes - 1
-    np.testing.assert_allclose(SoftmaxRegression().fit(X, y).coef_, clean.coef_, atol=0.01)
+    y[row := X[:, 0].argmax()] = classes - 1
+    X[row, 0] = 10  # from where a row that is classed rightly has no say
+    clean = LogisticRegression(tol=1e-9, max_iter=1000).fit(X, y)
+    X[row, 0] = far
+    np.testing.assert_allclose(SoftmaxRegression().fit(held(X), y).coef_, clean.coef_, atol=0.01)
 
 
-def test_the_difference_of_two_timestamps_is_found(rng):
+@pytest.mark.parametrize("flags", [0, 1100])
+@pytest.mark.parametrize("held", [np.asarray, sparse.csr_array])
+def test_the_difference_of_two_timestamps_is_found(rng, held, flags):
     start, duration = 1.7e9 + rng.uniform(0, 3e7, 2000), rng.exponential(60, 2000)
     y = duration + rng.normal(0, 20, 2000) > 60
-    times, plain = np.c_[start, start + duration], np.c_[(start - 1.7e9) / 1e7, duration]
+    others = rng.random((2000, flags)) < 0.002
+    times = held(np.c_[start, start + duration, others])
+    plain = np.c_[(start - 1.7e9) / 1e4, 100 * duration, others]  # so the penalty is nothing
+    wanted = LogisticRegression(solver="newton-cholesky", tol=1e-9).fit(plain, y)
     np.testing.assert_allclose(
         SoftmaxRegression().fit(times, y).predict_proba(times),
-        SoftmaxRegression(C=np.inf).fit(plain, y).predict_proba(plain),
+        wanted.predict_proba(plain),
         atol=0.01,
     )
 

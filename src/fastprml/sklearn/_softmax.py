@@ -103,6 +103,10 @@ class SoftmaxRegression(Classifier):
                 point = own.point(start)
                 if start.any() and not own(point)[0] < np.log(n_classes):  # worse than no start
                     point[:] = 0
+                if clipped := own.clipped():
+                    other, steps, _ = minimize(clipped, point * 0, tol, max_iter - self.n_iter_)
+                    point = other if own(other)[0] < own(point)[0] else point
+                    self.n_iter_ += steps
                 point, steps, size = minimize(own, point, tol, max_iter - self.n_iter_)
                 start, self.n_iter_ = own.model(point), self.n_iter_ + steps
                 if not own.needs_care:
