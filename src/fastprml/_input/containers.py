@@ -97,10 +97,10 @@ def read(value: Any, name: str) -> Column:
         return _from_sequence(value, name)
     if isinstance(value, _SCALARS):
         return Column(_of_known_type(np.asarray(value)))
-    if isinstance(value, Tabulated):
-        return Column(value.counts)
     if is_tensor(value):
         return Column(_from_tensor(value, name))
+    if isinstance(value, Tabulated):
+        return Column(value.counts)
     if has(value, "dims") and has(value, "data"):  # xarray
         return read(value.data, name)
     if has(value, "__dask_graph__"):

@@ -18,7 +18,7 @@ import fastprml as fp
 from fastprml._input.numbers import as_numbers
 from fastprml.losses._layer import Wanted
 from fastprml.losses._linear import linear_loss
-from fastprml.torch._tensors import empty_like, laid_out, layer_for
+from fastprml.torch._tensors import laid_out, layer_for
 
 # Whether this backward pass has `retain_graph`. Where PyTorch does not tell, assume that it has.
 _keeps_graph = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)
@@ -43,7 +43,7 @@ def cross_entropy(
         input,
         with_grad,
         input.numel() // max(input.shape[axis], 1) if by_rows else 1,
-        labels=target,
+        labels=as_numbers(target, "labels"),
         axis=axis,
         class_weight=weight,
         ignore_index=None if soft else ignore_index,
@@ -72,7 +72,7 @@ def binary_cross_entropy_with_logits(
         input,
         with_grad,
         input.numel() if by_elements else 1,
-        labels=target,
+        labels=as_numbers(target, "labels"),
         sample_weight=None if weight is None else weight.expand(input.shape),
         pos_weight=pos_weight,
         reduction="sum" if by_elements else reduction,
@@ -93,7 +93,12 @@ def softmax_kl_divergence(
     options: dict[str, Any] = {"reduction": reduction} if with_grad else {}
     n_rows = math.prod(q_logits.shape[:-1])
     loss, grad = _fused(
-        partial(function, p_logits), q_logits, with_grad, 1, temperature=temperature, **options
+        partial(function, as_numbers(p_logits, "p_logits")),
+        q_logits,
+        with_grad,
+        1,
+        temperature=temperature,
+        **options,
     )
     if reduction != "none" and not with_grad:
         loss = _as_loss(loss, torch.float64).sum() / (n_rows if reduction == "mean" else 1)
@@ -120,9 +125,9 @@ def linear_cross_entropy(
     soft, n_rows = target.ndim == input.ndim, math.prod(input.shape[:-1])
     by_rows = soft and reduction == "mean" and weight is not None
     loss, *grads = linear_loss(
-        input,
-        linear_weight,
-        target,
+        as_numbers(input, "features"),
+        as_numbers(linear_weight, "weight"),
+        as_numbers(target, "labels"),
         linear_bias,
         -1,
         1 / max(n_rows, 1) if by_rows else None,
@@ -145,14 +150,15 @@ def _fused(
     function: Callable[..., Any], logits: Tensor, with_grad: bool, divisor: int, **options: Any
 ) -> tuple[Any, Tensor]:
     """A loss of the core over ``divisor``, and its gradient."""
-    if with_grad:
-        loss, grad = function(logits, **options, out=empty_like(logits, _computed(logits)))
-    else:
-        loss, grad = function(logits, **options), logits.new_empty(0)
+    found = function(as_numbers(logits, "logits"), **options)
+    loss = found[0] if with_grad else found
+    grad = laid_out(found[1], logits, _computed(logits)) if with_grad else logits.new_empty(0)
     return (loss / divisor, grad.div_(divisor)) if divisor > 1 else (loss, grad)
 
 
 def _as_loss(loss: Any, dtype: torch.dtype) -> Tensor:
+    if isinstance(loss, float):
+        return torch.scalar_tensor(loss, dtype=dtype, device="cpu")
     return torch.as_tensor(loss, dtype=dtype, device="cpu").contiguous()
 
 

@@ -25,25 +25,16 @@ def as_tensor(array: Array) -> Tensor:
     return torch.from_numpy(array)
 
 
-def empty_like(like: Tensor, dtype: torch.dtype) -> Tensor:
-    """As ``torch.empty_like``, in the memory that large results reuse."""
-    size = like.numel() * dtype.itemsize
-    if size < memory.SMALLEST_KEPT:
-        return torch.empty_like(like, dtype=dtype)
-    flat = torch.from_numpy(memory.empty((size,), np.dtype(np.uint8))).view(dtype)
-    return flat.as_strided(like.shape, _strides(like)).detach()
-
-
 def laid_out(array: Array, like: Tensor, dtype: torch.dtype) -> Tensor:
     """``array`` with the strides and type that the compiler was promised."""
-    tensor = as_tensor(array)
-    if tensor.dtype == dtype and tensor.stride() == _strides(like):
-        return tensor.detach()
-    return empty_like(like, dtype).copy_(tensor)
-
-
-def _strides(like: Tensor) -> tuple[int, ...]:
-    return torch.empty_like(like, device="meta").stride()
+    tensor = as_tensor(np.asarray(array))  # that of one logit is a float
+    strides = (like if like.is_contiguous() else torch.empty_like(like, device="meta")).stride()
+    steps = zip(like.shape, tensor.stride(), strides, strict=True)
+    if tensor.dtype == dtype and all(n == 1 or own == wanted for n, own, wanted in steps):
+        return (
+            tensor if tensor.stride() == strides else tensor.as_strided(like.shape, strides)
+        ).detach()
+    return torch.empty_like(like, dtype=dtype).copy_(tensor)
 
 
 def layer_for(input: Tensor, weight: Tensor) -> type[Layer]:
