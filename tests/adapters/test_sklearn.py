@@ -160,7 +160,7 @@ def test_the_selector_omits_a_missing_target():
 def test_overlapping_fits_give_blas_its_threads_back():
     from threadpoolctl import threadpool_info, threadpool_limits
 
-    from fastprml.losses._layer import SERIAL_BLAS
+    from fastprml._run.blas import SERIAL_BLAS
 
     def counts():
         return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}

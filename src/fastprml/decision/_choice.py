@@ -20,7 +20,7 @@ from fastprml.probability._validation import class_table
 
 _NATIVE_ENTRIES = 80**2  # of a loss matrix; beyond it, BLAS is faster
 _MOST_SINGLE_TERMS = 160  # a running float32 sum of more could be out by 1e-5
-# Many decisions fill vectors of their own. Then a float32 sum goes in runs, to the same bound.
+# Many decisions or classes go by rows. Then a float32 sum goes in runs, to the same bound.
 _FEW_DECISIONS, _ENTRIES_BY_ROWS, _TERMS_BY_ROWS = 40, 320**2, 32 * 128
 
 
@@ -48,10 +48,8 @@ def expected_loss(posteriors: ArrayLike, loss: ArrayLike) -> Array:
     dtype = float_type(table)
     shape, in_range = (*table.shape[:-1], matrix.shape[1]), _in_range(matrix, dtype)
     computing = dtype if len(matrix) <= _MOST_SINGLE_TERMS else FLOAT64
-    suits_rows = (
-        _FEW_DECISIONS * len(matrix) < matrix.size <= _ENTRIES_BY_ROWS
-        and len(matrix) <= _TERMS_BY_ROWS
-    )
+    has_many = matrix.shape[1] > _FEW_DECISIONS or matrix.size > _NATIVE_ENTRIES
+    suits_rows = has_many and matrix.size <= _ENTRIES_BY_ROWS and len(matrix) <= _TERMS_BY_ROWS
     if in_range and suits_rows and table.dtype == dtype:
         out = empty(shape, dtype)
         valid = DECISIONS[dtype].row_risks(out, table, dense(matrix, dtype), SUM_TOLERANCE)

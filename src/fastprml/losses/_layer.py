@@ -5,56 +5,18 @@ parallel work, so the number of threads changes no bit, and BLAS's threads never
 """
 
 import functools
-import os
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from fastprml._arrays import FLOAT64, Array, DType, dense
-from fastprml._lazy import lazy
 from fastprml._run.helpers import map_blocks
 from fastprml._run.memory import empty_like
 
 # A chunk's logits lie beside either each span's gradient by the features, or each span's tile.
 CHUNK_BYTES, _TILE_BYTES, _MOST_SPANS = 62 * 10**6, 10**6, 12
 _LEAST_WORK = 2**23  # multiplications, for a thread to be worth waking
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread for as long as any thread is inside this context."""
-
-    def __init__(self) -> None:
-        self._lock, self._inside = threading.Lock(), 0
-
-    @lazy
-    def _libraries(self) -> Any:
-        return ThreadpoolController().select(user_api="blas")  # finding them takes milliseconds
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._inside:
-                self._limit = self._libraries.limit(limits=1)
-            self._inside += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            if not self._inside:
-                self._limit.restore_original_limits()
-
-    def after_fork(self) -> None:
-        """The threads that were inside are gone."""
-        if self._inside:
-            self._limit.restore_original_limits()
-        _SerialBlas.__init__(self)
-
-
-SERIAL_BLAS = _SerialBlas()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=SERIAL_BLAS.after_fork)
 
 
 class Wanted(NamedTuple):

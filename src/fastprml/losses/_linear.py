@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import Array, DType, dense, float_type
+from fastprml._arrays import Array, DType, axis_last, dense, float_type
 from fastprml._input.axes import (
     Axis,
     check_axis,
@@ -21,12 +21,12 @@ from fastprml._input.axes import (
 from fastprml._input.containers import has
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import check_choice
+from fastprml._run.blas import SERIAL_BLAS
 from fastprml._run.helpers import map_blocks
 from fastprml._run.memory import empty
 from fastprml.losses._categorical import Options, read_criterion
 from fastprml.losses._kernels import Outputs
 from fastprml.losses._layer import (
-    SERIAL_BLAS,
     Layer,
     SparseLayer,
     Wanted,
@@ -212,10 +212,10 @@ class LinearLoss:
         self.sparse, soft = has(features, "tocsr"), y.ndim == len(shape)
         if self.sparse and (features.ndim, axis) != (2, 1):
             raise ValueError("Sparse features need two axes, with a row for each sample.")
-        self.features = (
-            features.astype(dtype, copy=False) if self.sparse else np.moveaxis(features, axis, -1)
+        self.features: Any = (
+            features.astype(dtype, copy=False) if self.sparse else axis_last(features, axis)
         )
-        self.targets = targets._replace(labels=np.moveaxis(y, axis, -1) if soft else y)
+        self.targets = targets._replace(labels=axis_last(y, axis) if soft else y)
         self.shape, self.axis = self.features.shape[:-1], axis
         self.dtype, self.factors = dtype, factors
 

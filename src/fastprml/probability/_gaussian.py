@@ -29,6 +29,7 @@ from fastprml._input.options import (
 )
 from fastprml._input.refusal import is_not_finite, refuse
 from fastprml._lazy import lazy
+from fastprml._run.blas import SERIAL_BLAS
 from fastprml._run.helpers import RowIndex, map_rows
 from fastprml._run.memory import empty
 from fastprml.probability._cholesky import first_dependent, inverse_factor, lower_factor, symmetric
@@ -340,7 +341,8 @@ def _log_density_through_blas(
         logs = log_peak - np.vecdot(whitened, whitened) / 2
         out[(*index, ...)] = np.exp(logs) if exponentiate else logs
 
-    map_rows(fill, out.shape, BLOCK // len(mean) + 1)
+    with SERIAL_BLAS:
+        map_rows(fill, out.shape, BLOCK // len(mean) + 1)
     return not np.isnan(out).any()
 
 

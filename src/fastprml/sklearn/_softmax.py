@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from fastprml._arrays import FLOAT64, Array
 from fastprml._input.options import check_choice, positive_number, whole_number
 from fastprml._input.weights import check_weights
-from fastprml.losses._layer import SERIAL_BLAS
+from fastprml._run.blas import SERIAL_BLAS
 from fastprml.sklearn._base import Classifier, features, training_data
 from fastprml.sklearn._lbfgs import minimize
 from fastprml.sklearn._objective import Objective
