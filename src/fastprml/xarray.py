@@ -10,9 +10,9 @@ import xarray as xr
 import fastprml as fp
 from fastprml._arrays import Array
 from fastprml._input.axes import check_rows
-from fastprml._input.options import NanPolicy, omits_missing
+from fastprml._input.options import NanPolicy, non_negative_number, omits_missing
 from fastprml.polynomial._abscissa import read_x
-from fastprml.polynomial._samples import check_degree, check_ridge, read_weights
+from fastprml.polynomial._samples import check_degree, read_weights
 
 __all__ = ["fit_polynomial"]
 
@@ -70,7 +70,11 @@ def fit_polynomial(
     if "degree" in set(array.dims) - {along}:
         raise ValueError("array has a dimension 'degree', which the result needs. Rename it.")
     # Bad options are refused now, and not when a task runs.
-    terms, _, _ = check_degree(degree) + 1, check_ridge(ridge), omits_missing(nan_policy)
+    terms, _, _ = (
+        check_degree(degree) + 1,
+        non_negative_number(ridge, "ridge"),
+        omits_missing(nan_policy),
+    )
     read_weights(*(None if value is None else 1 for value in (sample_weight, sigma)))
     options: dict[str, Any] = {
         "ridge": ridge,
@@ -96,10 +100,9 @@ def fit_polynomial(
     def fit_block(*blocks: Array) -> tuple[Array, ...]:
         # With the axes in the array's order, which an error counts in.
         y, *given = (np.moveaxis(part, -1, axis) for part in np.broadcast_arrays(*blocks))
+        own: dict[str, Any] = {name: given[0]} if given else {}
         try:
-            fit = fp.fit_polynomial(
-                x, y, degree, axis=axis, **options, **dict(zip([name], given, strict=False))
-            )
+            fit = fp.fit_polynomial(x, y, degree, axis=axis, **options, **own)
         except ValueError as error:
             if not is_lazy:
                 raise

@@ -148,10 +148,7 @@ def as_distribution(value: Any, name: str) -> Labelled:
 
 def check_rows(names: tuple[str, ...], *values: object, axis: int = 0) -> None:
     """Refuse rows that have the same labels in another order. The first's lie along ``axis``."""
-    for value in values:
-        if type(value) not in _UNLABELLED:
-            break
-    else:
+    if _UNLABELLED.issuperset(map(type, values)):
         return
     first, *others = map(_indexes, values)
     rows = [first[axis:], *(own[axis:] if len(own) == len(first) else own for own in others)]

@@ -37,6 +37,13 @@ def refuse_gaps(column: Column, name: str, gaps: Array, weights: Array | None = 
         refuse(column.as_array(), name, gaps, f", a missing value. {advice}", weights)
 
 
+def refuse_present_gaps(column: Column, name: str, gaps: Array, present: Array | None) -> None:
+    """As `refuse_gaps`, where ``gaps`` has only the rows that are ``present``."""
+    everywhere = np.zeros(len(column.values), bool)
+    everywhere[... if present is None else present] = gaps
+    refuse_gaps(column, name, everywhere)
+
+
 def factorize(column: Column, name: str) -> tuple[Array, Array]:
     """Codes for a 1-D column, with -1 for a gap, and the levels that they index.
 

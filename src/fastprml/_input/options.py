@@ -51,6 +51,12 @@ def real_number(value: object, name: str) -> float:
     return float(value)
 
 
+def non_negative_number(value: object, name: str) -> float:
+    if (number := real_number(value, name)) < 0:
+        raise ValueError(f"{name} is {number}. Pass 0 or more.")
+    return number
+
+
 def positive_number(value: object, name: str) -> float:
     number = real_number(value, name)
     if number <= 0:

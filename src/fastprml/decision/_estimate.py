@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array, float_type
-from fastprml._input.options import NanPolicy, omits_missing
+from fastprml._input.options import NanPolicy, non_negative_number, omits_missing
 from fastprml._run.helpers import map_blocks
 from fastprml.decision._order import LONG, TIE, median, row_medians, tabulate
-from fastprml.decision._regression import minkowski_exponent, power_sum
+from fastprml.decision._regression import power_sum
 from fastprml.probability._kernels import BLOCK, extent
 from fastprml.probability._moments import expectation, row_probabilities, sample_table
 from fastprml.probability._validation import refuse_samples
@@ -44,7 +44,9 @@ def minkowski_estimate(
     """
     table = sample_table(values, "values")
     exponent = (
-        math.inf if isinstance(q, float | np.floating) and q == math.inf else minkowski_exponent(q)
+        math.inf
+        if isinstance(q, float | np.floating) and q == math.inf
+        else non_negative_number(q, "q")
     )
     if exponent == 2:
         return expectation(values, p, nan_policy=nan_policy)
@@ -93,10 +95,8 @@ def _present(values: Array, weights: Array | None, gaps: bool) -> tuple[Array, A
         return values, weights
 
     def block(start: int, stop: int) -> tuple[Array, Array | None]:
-        own, masses = (
-            values[start:stop].astype(dtype),
-            None if weights is None else weights[start:stop],
-        )
+        own = values[start:stop].astype(dtype)
+        masses = None if weights is None else weights[start:stop]
         if not drops:
             return own, masses
         present = own == own if masses is None else (own == own) & (masses > 0)

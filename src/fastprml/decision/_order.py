@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastprml._arrays import FLOAT64, Array, float_type
+from fastprml._arrays import FLOAT64, Array, float_type, run_bounds
 from fastprml._run.helpers import map_blocks
 
 TIE = 1e-13  # sums that differ by less than this, relatively, are equal but for rounding
@@ -48,10 +48,7 @@ def _tabulate_piece(values: Array, weights: Array | None) -> tuple[Array, Array]
     else:
         order = values.argsort()
         values, weights = values[order], weights[order]
-    is_edge = np.empty(len(values) + 1, bool)
-    is_edge[0] = is_edge[-1] = True
-    np.not_equal(values[1:], values[:-1], out=is_edge[1:-1])
-    edges = is_edge.nonzero()[0]
+    edges = run_bounds(values)
     starts = edges[:-1]
     if weights is None:
         return values[starts], edges[1:] - starts

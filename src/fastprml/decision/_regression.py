@@ -21,7 +21,7 @@ from fastprml._input.axes import (
 from fastprml._input.distributions import check_total
 from fastprml._input.integers import any_large, are_wide, difference
 from fastprml._input.numbers import as_numbers
-from fastprml._input.options import NanPolicy, omits_missing, real_number
+from fastprml._input.options import NanPolicy, non_negative_number, omits_missing
 from fastprml._input.refusal import first_where, is_not_finite, refuse, subscript
 from fastprml.decision._kernels import REGRESSION
 from fastprml.probability._kernels import MOMENTS, extent
@@ -94,13 +94,11 @@ def minkowski_loss(
             f"predictions has shape {predicted.shape} and targets has shape {observed.shape}. "
             "Give them the same shape, or pass one prediction for all samples."
         )
-    exponent, omit = minkowski_exponent(q), omits_missing(nan_policy)
+    exponent, omit = non_negative_number(q, "q"), omits_missing(nan_policy)
     if are_wide(predicted, observed) and any_large(observed):
         predicted, observed = np.zeros(()), difference(observed, predicted)
-    (weights, scale), total_weight = (
-        scaled_weights(sample_weight, len(observed)),
-        float(len(observed)),
-    )
+    weights, scale = scaled_weights(sample_weight, len(observed))
+    total_weight = float(len(observed))
     if weights is not None:
         weights = weights if 2.0**-64 < scale < 2.0**64 else np.asarray(weights, FLOAT64) * scale
         total_weight = extent(weights)[0]
@@ -178,12 +176,6 @@ def decompose_squared_loss(
             refuse(present, name, is_not_finite, advice)
         raise ValueError("The squares of predictions or values overflow. Rescale them.")
     return SquaredLossParts(reducible, noise)
-
-
-def minkowski_exponent(q: float) -> float:
-    if (exponent := real_number(q, "q")) < 0:
-        raise ValueError(f"q is {q}. Pass 0 or more.")
-    return exponent
 
 
 def power_sum(

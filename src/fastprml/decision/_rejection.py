@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array
+from fastprml._arrays import FLOAT64, Array, run_bounds
 from fastprml._input.options import real_number
 from fastprml.decision._order import TIE
 from fastprml.decision._predictions import Predictions, read_predictions
@@ -83,9 +83,7 @@ def rejection_sums(rows: Predictions) -> tuple[Array, Array]:
     terms[0] = rows.truth[order]
     if rows.weights is not None:
         terms *= rows.weights[order]
-    is_edge = np.ones(len(order) + 1, bool)
-    np.not_equal(confidences[1:], confidences[:-1], out=is_edge[1:-1])
-    edges = is_edge.nonzero()[0]
+    edges = run_bounds(confidences)
     return confidences[edges[:-1]], _sums_from(terms).take(edges, axis=1)
 
 

@@ -60,10 +60,8 @@ def _beside_table(
         return _on_all_levels(table, counted) if name == "q" else _on_all_levels(counted, table)
     if counts.shape[-len(shape) :] != shape:
         raise ValueError(f"{name} has shape {counts.shape}. Pass the table's, {shape}.")
-    cells, counts = (
-        table.counts.reshape(-1),
-        counts.reshape(*counts.shape[: -len(shape)], math.prod(shape)),
-    )
+    cells = table.counts.reshape(-1)
+    counts = counts.reshape(*counts.shape[: -len(shape)], math.prod(shape))
     return (cells, counts, -1, 0) if name == "q" else (counts, cells, -1, 0)
 
 
@@ -93,10 +91,8 @@ def _on_all_levels(p: Contingency, q: Contingency) -> tuple[Array, Array, int, i
 def _by_label(p: Any, q: Any, axis: Axis) -> tuple[Array, Array, Axis, int]:
     """A label that one side lacks has a count of 0 there."""
     q = in_order_of(q, p)
-    (p_counts, p_labels), (q_counts, q_labels) = (
-        as_labelled(p, "p", True),
-        as_labelled(q, "q", True),
-    )
+    p_counts, p_labels = as_labelled(p, "p", True)
+    q_counts, q_labels = as_labelled(q, "q", True)
     batch, line, name = (p, q, "q") if p_counts.ndim >= q_counts.ndim else (q, p, "p")
     longer = max(p_counts, q_counts, key=np.ndim)
     axis = check_axis(axis_along(line, name, batch, axis, -1), longer, "pq"[name == "p"], batch)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastprml._arrays import FLOAT64, Array
+from fastprml._arrays import FLOAT64, Array, run_bounds
 from fastprml.information._binning import sort_in_place
 from fastprml.information._kernels import JOINT_TABLES
 
@@ -70,15 +70,13 @@ def add_up(indices: tuple[Array, ...], weights: Array | None, shape: tuple[int, 
     keys, bound = cell_keys(indices, shape)
     order = None if weights is None and bound == math.prod(shape) else _sorting(keys, bound)
     sort_in_place(keys)
-    changes = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=changes[1:])
-    starts = changes.nonzero()[0]
+    bounds = run_bounds(keys)
+    starts = bounds[:-1]
     if weights is None or order is None:
-        counts = np.empty(len(starts), np.int64)
-        np.subtract(starts[1:], starts[:-1], out=counts[:-1])
-        counts[-1] = len(keys) - starts[-1]
-    elif weights.dtype.kind == "f":
-        counts = sums_by(changes.cumsum(), weights.take(order), len(starts) + 1)[1:]
+        counts = np.subtract(bounds[1:], starts, dtype=np.int64)
+    elif weights.dtype.kind == "f":  # reduceat would be slow for the many short runs
+        cells = np.arange(len(starts)).repeat(bounds[1:] - starts)
+        counts = sums_by(cells, weights.take(order), len(starts))
     else:
         counts = np.add.reduceat(weights.take(order), starts)
     if order is None or bound == math.prod(shape):

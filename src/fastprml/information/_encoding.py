@@ -9,7 +9,7 @@ import numpy as np
 
 from fastprml._arrays import FLOAT32, FLOAT64, Array, dense
 from fastprml._input.containers import Column
-from fastprml._input.labels import factorize, refuse_gaps
+from fastprml._input.labels import factorize, refuse_present_gaps
 from fastprml._input.numbers import as_numbers
 from fastprml._input.options import CountingNanPolicy
 from fastprml._input.refusal import refuse
@@ -210,9 +210,7 @@ class Encoder:
             codes = np.where(gaps, np.int32(len(levels)), codes) if has_gaps else codes
             variable = Variable(codes, len(levels), has_gaps)
         if variable.has_gaps and self.nan_policy == "raise":
-            gaps = np.zeros(len(values), bool)
-            gaps[... if self.present is None else self.present] = variable.codes == variable.levels
-            refuse_gaps(column, name, gaps)
+            refuse_present_gaps(column, name, variable.codes == variable.levels, self.present)
         return variable
 
     def _quantities(

@@ -292,10 +292,8 @@ def count_samples(
             arrays, names, weights, gaps, wanted, ranges, strategy, outside, nan_policy
         )
         grids, seen, (known, *_) = zip(*chosen, strict=True)
-        edges, defaults = (
-            tuple(map(as_edges, grids, types)),
-            tuple(map(default_outside, wanted, ranges)),
-        )
+        edges = tuple(map(as_edges, grids, types))
+        defaults = tuple(map(default_outside, wanted, ranges))
     policies = defaults if outside is None else (outside,) * len(arrays)
     if known is not None and len(arrays) == 1:
         missing = arrays[0].size - known.sum()

@@ -10,7 +10,7 @@ import numpy as np
 from fastprml._arrays import FLOAT64, Array, float_type
 from fastprml._input.axes import Axis, as_labelled, check_axis, is_plain
 from fastprml._input.numbers import as_numbers
-from fastprml._input.options import nats_per_unit, real_number
+from fastprml._input.options import nats_per_unit, non_negative_number
 from fastprml._input.refusal import is_not_probability, refuse
 from fastprml._run.memory import empty
 from fastprml.information._alignment import aligned_counts
@@ -60,7 +60,7 @@ def surprisal(p: ArrayLike, *, base: float | None = None) -> float | Array:
     >>> fp.surprisal([1, 0.5, 0.125], base=2)
     array([0., 1., 3.])
     """
-    if type(p) is not np.ndarray and isinstance(p, CountTable):
+    if isinstance(p, CountTable):
         counts = p.counts
         check_counts(counts, "p", tuple(range(counts.ndim)))
         if counts.dtype.kind == "f":  # the total could overflow
@@ -176,10 +176,7 @@ def _compare(
     measure: int, p: Counts, q: Counts, axis: Axis, base: float | None, pseudocount: float
 ) -> float | Array:
     unit = nats_per_unit(base)
-    if type(pseudocount) is not float or not 0 <= pseudocount < math.inf:
-        pseudocount = real_number(pseudocount, "pseudocount")
-        if pseudocount < 0:
-            raise ValueError(f"pseudocount is {pseudocount}. Pass 0 or more.")
+    pseudocount = non_negative_number(pseudocount, "pseudocount")
     p, q, axis, empty = aligned_counts(p, q, axis)
     if pseudocount > _SMALL_PSEUDOCOUNT:
         _refuse_proportions(p, "p", axis, pseudocount)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastprml._arrays import Array
 from fastprml._input.containers import Column
-from fastprml._input.labels import refuse_gaps
+from fastprml._input.labels import refuse_present_gaps
 from fastprml._input.options import CountingNanPolicy
 from fastprml._input.tables import Frame
 from fastprml._lazy import lazy
@@ -30,9 +30,7 @@ class NeighborPairs:
     def _coordinate(self, column: Column, name: str, is_labels: bool) -> Coordinate:
         coordinate = as_coordinate(column, name, is_labels, self.present)
         if coordinate.gaps is not None and self.nan_policy == "raise":
-            gaps = np.zeros(self.frame.rows, bool)
-            gaps[... if self.present is None else self.present] = coordinate.gaps
-            refuse_gaps(column, name, gaps)
+            refuse_present_gaps(column, name, coordinate.gaps, self.present)
         return coordinate
 
     def variable(self, j: int, column: Column | None = None) -> Coordinate:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastprml._arrays import FLOAT32, FLOAT64, Array, DType, float_type
+from fastprml._arrays import FLOAT32, FLOAT64, Array, DType, axis_last, float_type
 from fastprml._input.axes import Axis, check_axis
 from fastprml._input.refusal import refuse
 from fastprml._run.memory import empty
@@ -65,7 +65,7 @@ def measure_counts(
     # A single distribution is compared with each of a batch, whichever axis that uses.
     p_axis = 0 if p.ndim == 1 < q.ndim else check_axis(axis, p, name)
     q_axis = 0 if q.ndim == 1 < p.ndim else check_axis(axis, q, "q")
-    p_rows, q_rows = _bins_last(p, p_axis), _bins_last(q, q_axis)
+    p_rows, q_rows = axis_last(p, p_axis), axis_last(q, q_axis)
     if p_rows.shape != q_rows.shape:
         p_rows, q_rows = _broadcast(p_rows, q_rows, f"p has shape {p.shape} and q has {q.shape}")
     if not p_rows.shape[-1]:
@@ -80,12 +80,6 @@ def measure_counts(
             _extreme_rows(measure, p_rows[extreme], q_rows[extreme], pseudocount) / unit
         )
     return np.ascontiguousarray(results) if results.ndim else float(results)
-
-
-def _bins_last(counts: Array, axis: int) -> Array:
-    if axis == counts.ndim - 1:
-        return counts
-    return counts.transpose(*range(axis), *range(axis + 1, counts.ndim), axis)
 
 
 def _broadcast(p: Array, q: Array, shapes: str) -> tuple[Array, Array]:

@@ -25,8 +25,6 @@ def computing_type(dtype: DType, magnitude: float, name: str) -> DType:
 
 def tempered(dtype: DType, temperature: float) -> tuple[DType, float]:
     """The type to compute in, and the temperature as a float."""
-    if type(temperature) is float and temperature == 1:
-        return dtype, temperature
     temperature = positive_number(temperature, "temperature")
     return computing_type(dtype, temperature, "temperature"), temperature
 

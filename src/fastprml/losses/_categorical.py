@@ -290,8 +290,8 @@ def read_criterion(
         refuse_swapped(z, y)
 
     computing, temperature = tempered(float_type(z), temperature)
-    if type(smoothing) is not float or smoothing:
-        smoothing = _smoothing(smoothing)
+    if not 0 <= (smoothing := real_number(smoothing, "label_smoothing")) <= 1:
+        raise ValueError(f"label_smoothing is {smoothing}. Pass a number in [0, 1].")
     ignored = np.nan if ignore_index is None else _ignored(ignore_index, soft, n_classes)
     class_weights = None
     if class_weight is not None:
@@ -299,13 +299,6 @@ def read_criterion(
         computing = _type_for_class_weights(given, n_classes, computing)
         class_weights = dense(given, computing)
     return BUILDS[computing], temperature, Targets(y, weights, class_weights, ignored, smoothing)
-
-
-def _smoothing(label_smoothing: float) -> float:
-    smoothing = real_number(label_smoothing, "label_smoothing")
-    if not 0 <= smoothing <= 1:
-        raise ValueError(f"label_smoothing is {smoothing}. Pass a number in [0, 1].")
-    return smoothing
 
 
 def _ignored(ignore_index: int, soft: bool, n_classes: int) -> float:

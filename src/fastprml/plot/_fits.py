@@ -70,10 +70,8 @@ def fit(
             raise ValueError("A quantile fit has no band. Draw the fits of two quantiles.")
         band, name = None, f"quantile {fit.quantile:g}, degree {fit.degree}"
     else:
-        name, weighted = (
-            f"degree {fit.degree}",
-            fit if isinstance(fit, fp.PolynomialFit) else fit._fit,
-        )
+        name = f"degree {fit.degree}"
+        weighted = fit if isinstance(fit, fp.PolynomialFit) else fit._fit
         if band == "auto":
             band = "prediction" if weighted._has_equal_weights() else "confidence"
     check_rows(("x", "y"), x, y)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64
 from fastprml._input.integers import EXACT_INTEGERS
-from fastprml._input.options import NanPolicy, omits_missing
+from fastprml._input.options import NanPolicy, non_negative_number, omits_missing
 from fastprml.polynomial._abscissa import PLAIN, Abscissa
 from fastprml.polynomial._fit import PolynomialFit
 from fastprml.polynomial._records import (
@@ -26,7 +26,6 @@ from fastprml.polynomial._records import (
 from fastprml.polynomial._samples import (
     ONE_SERIES,
     check_degree,
-    check_ridge,
     raised,
     read_samples,
 )
@@ -136,7 +135,9 @@ class PolynomialAccumulator:
                 f"degree is {degree}, but the accumulator was made for degree {self._degree}. "
                 "Pass a lower one."
             )
-        options = Options(degree, intercept, check_ridge(ridge), penalize_intercept)
+        options = Options(
+            degree, intercept, non_negative_number(ridge, "ridge"), penalize_intercept
+        )
         options = options.over(self._abscissa)
         if not self._summary:
             raise failure(TOO_FEW, np.zeros(1), options)

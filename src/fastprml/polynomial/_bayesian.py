@@ -14,11 +14,11 @@ from fastprml.polynomial._evidence import best_precisions, log_volume
 from fastprml.polynomial._fit import PolynomialFit
 from fastprml.polynomial._records import (
     COUNT,
-    DESIGN_SCALARS,
     RELATIVE,
     SIGMA,
     SOLUTION_SCALARS,
     Options,
+    design_size,
 )
 from fastprml.polynomial._samples import ONE_SERIES, check_degree, read_samples
 from fastprml.polynomial._solvers import Problem
@@ -223,11 +223,9 @@ def _fit_each_series(
 
     xs, ys = columns(abscissa.place(x), "x"), columns(y, "y")
     all_weights = None if weights is None else columns(weights, "sample_weight")
-    design = np.full((DESIGN_SCALARS + terms * (terms + 3), count), np.nan)
-    solution, precisions = (
-        np.full((SOLUTION_SCALARS + 3 * terms, count), np.nan),
-        np.full((2, count), np.nan),
-    )
+    design = np.full((design_size(terms), count), np.nan)
+    solution = np.full((SOLUTION_SCALARS + 3 * terms, count), np.nan)
+    precisions = np.full((2, count), np.nan)
     design[COUNT] = 0
     for i in np.flatnonzero(columns(present, "y").any(axis=1)):
         own_weights = None if all_weights is None else all_weights[i]

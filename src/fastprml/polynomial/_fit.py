@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastprml._arrays import FLOAT64, Array
 from fastprml._input.axes import Axis, check_rows, in_order_of
-from fastprml._input.options import NanPolicy, omits_missing, whole_number
+from fastprml._input.options import NanPolicy, non_negative_number, omits_missing, whole_number
 from fastprml._input.refusal import refuse
 from fastprml._input.times import public_times
 from fastprml._run.helpers import map_blocks
@@ -30,7 +30,6 @@ from fastprml.polynomial._samples import (
     ONE_SERIES,
     Layout,
     check_degree,
-    check_ridge,
     raised,
     read_samples,
 )
@@ -376,7 +375,11 @@ def fit_polynomial(
     >>> fit.groups.tolist(), fit.coefficients[1], fit([2, 2], groups=["b", "a"])
     (['a', 'b'], array([5., 2.]), array([ 5., 10.]))
     """
-    degree, ridge, omit = check_degree(degree), check_ridge(ridge), omits_missing(nan_policy)
+    degree, ridge, omit = (
+        check_degree(degree),
+        non_negative_number(ridge, "ridge"),
+        omits_missing(nan_policy),
+    )
     shift = intercept and not (ridge and penalize_intercept)
     if groups is not None:
         check_rows(("y", "x", "groups"), y, x, groups)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastprml._arrays import FLOAT64, Array
+from fastprml._arrays import FLOAT64, Array, run_bounds
 from fastprml._input.integers import EXACT_INTEGERS
 from fastprml._input.labels import as_labels, sorted_codes
 from fastprml._input.options import check_choice, whole_number
@@ -163,8 +163,7 @@ def split(folds: Any, seed: Any, rows: Rows) -> Folds | None:
     else:
         order = np.flatnonzero(rows.present())
         order = order[ids[order].argsort(kind="stable")]
-        ids = ids[order]
-        found = ListedFolds(order, np.flatnonzero(np.r_[True, ids[1:] != ids[:-1], True]))
+        found = ListedFolds(order, run_bounds(ids[order]))
     if found.size == 1:
         lone = column.as_array()[rows.present().argmax()]
         raise ValueError(f"folds has one id, {lone}. Pass 2 or more different ones.")

@@ -4,14 +4,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastprml._arrays import FLOAT64, Array
+from fastprml._arrays import FLOAT64, Array, dense
 from fastprml._input.containers import Column, has
 from fastprml._input.labels import as_labels, factorize, number_together, sorted_codes
 from fastprml._input.refusal import refuse
 from fastprml._run.builds import Builds
 from fastprml._run.memory import empty
 from fastprml.polynomial._abscissa import ticks_of
-from fastprml.polynomial._samples import packed
 
 if TYPE_CHECKING:
     from fastprml._native.polynomial.grouping import Kernels
@@ -47,14 +46,14 @@ def in_groups(groups: Column, columns: list[Array], omit: bool, weights: Array |
         return Groups(values.copy(), np.zeros(0, np.intp), np.zeros(0, np.intp), columns)
     is_plain = groups.gaps is None and groups.categories is None
     if is_plain and values.dtype in (np.int32, np.int64):
-        keys = packed(values)
+        keys = dense(values)
         lowest, highest, bounds = _survey(keys)
         is_plain = bounds is not None or highest - lowest < 2 * len(keys)
     else:
         is_plain = False
     if not is_plain:  # integers that are sorted or dense need no codes
         keys, levels = sorted_codes(groups, "groups")
-        keys = packed(keys, np.result_type(keys, np.int32))
+        keys = dense(keys, np.result_type(keys, np.int32))
         lowest, highest, bounds = _survey(keys)
         if lowest < 0 and not omit:
             advice = ", which is missing. To leave such rows out, pass nan_policy='omit'."
@@ -88,7 +87,7 @@ def _partition(
 ) -> tuple[Array, list[Array]]:
     shift = min(max(span.bit_length() - _BUCKET_BITS, 0), 16)
     bounds = empty(((((span >> shift) + 1) << shift) + 1,), np.dtype(np.intp))
-    sources = [packed(_in_eight_bytes(column)) for column in columns]
+    sources = [dense(_in_eight_bytes(column)) for column in columns]
     targets = [empty(keys.shape, FLOAT64).view(source.dtype) for source in sources]
     rests = empty((len(keys) if shift else 0,), np.dtype(np.uint16))
     _BUILDS[FLOAT64].partition(keys, lowest, shift, sources, targets, rests, bounds)

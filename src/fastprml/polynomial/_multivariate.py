@@ -7,7 +7,7 @@ from fastprml._input.axes import Axis, labels_of
 from fastprml._input.containers import column_names
 from fastprml._input.integers import are_wide, centred
 from fastprml._input.numbers import as_offsets, refuse_crowded
-from fastprml._input.options import NanPolicy, omits_missing
+from fastprml._input.options import NanPolicy, non_negative_number, omits_missing
 from fastprml._input.tables import column_name
 from fastprml.polynomial._monomials import monomials
 from fastprml.polynomial._records import (
@@ -15,7 +15,6 @@ from fastprml.polynomial._records import (
 )
 from fastprml.polynomial._samples import (
     check_degree,
-    check_ridge,
     raised,
     read_samples,
 )
@@ -64,7 +63,11 @@ def fit_multivariate_polynomial(
     >>> fit.coefficients.round(12) + 0
     array([1., 0., 0., 0., 5., 0.])
     """
-    degree, ridge, omit = check_degree(degree), check_ridge(ridge), omits_missing(nan_policy)
+    degree, ridge, omit = (
+        check_degree(degree),
+        non_negative_number(ridge, "ridge"),
+        omits_missing(nan_policy),
+    )
     shift = intercept and not (ridge and penalize_intercept)
     x, y, weights, weighting, layout, origin = read_samples(
         X, y, sample_weight, sigma, axis, shift, "X"

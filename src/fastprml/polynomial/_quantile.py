@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array
+from fastprml._arrays import FLOAT64, Array, dense
 from fastprml._input.options import NanPolicy, omits_missing, real_number
 from fastprml._run.builds import Builds
 from fastprml.polynomial._fit import PolynomialFit
@@ -21,7 +21,6 @@ from fastprml.polynomial._records import (
 from fastprml.polynomial._samples import (
     check_degree,
     check_one_series,
-    packed,
     raised,
     read_samples,
 )
@@ -143,13 +142,10 @@ def fit_quantile_polynomial(
     weights = check_one_series(x, y, weights, weighting)
     # Least squares checks the values, and picks well-spread x to start from.
     problem = Problem(x, y, weights, weighting, omit, options, layout)
-    try:
-        start, _, abscissa = fit_curves(problem)
-    except ValueError as error:
-        raise ValueError(str(error).replace(", or pass ridge", "")) from None
+    start, _, abscissa = fit_curves(problem, offers_ridge=False)
     rows = slice(None) if start.item(COUNT) == len(y) else problem.present()
-    x, y = (packed(column, FLOAT64) for column in (abscissa.place(x[rows]), y[rows]))
-    weights = None if weights is None else packed(weights[rows], FLOAT64)
+    x, y = (dense(column, FLOAT64) for column in (abscissa.place(x[rows]), y[rows]))
+    weights = None if weights is None else dense(weights[rows], FLOAT64)
     nodes = np.array([(x == node).argmax() for node in basis_of(start, degree + 1)[0]])
 
     options = options.over(abscissa)
@@ -174,7 +170,7 @@ def _best_curve(
         optimal, certain = _BUILDS[FLOAT64].improve(x, targets, weights, quantile, nodes)
         solver, report = solve(x[nodes], y[nodes], None, UNWEIGHTED, False, options)
         if report:
-            raise failure(report, solver.design[:, 0], options)
+            raise failure(report, solver.design[:, 0], options, offers_ridge=False)
         residuals = evaluate(RESIDUAL, options, solver.design, solver.solution, x, y=y)[:, 0]
         if optimal and (certain or last):
             return solver.design, solver.solution, residuals

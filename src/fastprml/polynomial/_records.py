@@ -57,8 +57,11 @@ DESIGN_SCALARS = 8
 RESIDUAL_NORM, R_SQUARED, SOLUTION_SCALARS = range(3)
 
 
+def design_size(terms: int) -> int:
+    return DESIGN_SCALARS + terms * (terms + 3)
+
+
 def terms_of(design: Array) -> int:
-    """After its scalars, a design has ``terms * (terms + 3)`` rows."""
     return math.isqrt(len(design) - DESIGN_SCALARS) - 1
 
 

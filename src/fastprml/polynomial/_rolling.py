@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array
+from fastprml._arrays import FLOAT64, Array, dense
 from fastprml._input.axes import Axis
 from fastprml._input.containers import as_frame, as_series, has, narwhals
 from fastprml._input.options import NanPolicy, omits_missing, positive_number, whole_number
@@ -25,7 +25,6 @@ from fastprml.polynomial._samples import (
     check_degree,
     check_values,
     is_missing,
-    packed,
     read_samples,
 )
 from fastprml.polynomial._solvers import Problem
@@ -103,10 +102,8 @@ def rolling_polynomial(
     places, y, weights, weighting, layout, _ = read_samples(
         np.zeros(0) if x is None else x, y, sample_weight, None, axis, shift=False
     )
-    rows, is_span = (
-        y.shape[layout.axis],
-        not isinstance(window, numbers.Integral) or isinstance(window, np.timedelta64),
-    )
+    rows = y.shape[layout.axis]
+    is_span = not isinstance(window, numbers.Integral) or isinstance(window, np.timedelta64)
     size = _span_of(window, places.dtype) if is_span else whole_number(window, "window", degree + 1)
     if min_rows is None:
         min_rows = degree + 1 if is_span or omit else int(size)
@@ -126,29 +123,25 @@ def rolling_polynomial(
     def check() -> None:
         check_values(np.arange(rows) if x is None else places, y, weights, weighting, omit, layout)
 
-    ys = packed(lines(y, "y"), FLOAT64)
-    all_weights = None if weights is None else packed(lines(weights, "sample_weight"), FLOAT64)
-    xs = (
-        np.arange(float(rows))[None]
-        if x is None and is_span
-        else None
-        if x is None
-        else lines(places, "x")
-    )
+    ys = dense(lines(y, "y"), FLOAT64)
+    all_weights = None if weights is None else dense(lines(weights, "sample_weight"), FLOAT64)
+    xs: Array | None = None if x is None else lines(places, "x")
+    if xs is None and is_span:
+        xs = np.arange(float(rows))[None]
     out = empty((math.prod(layout.shape), rows), FLOAT64)
     if out.size and not _fit_lines(xs, ys, all_weights, windows, out):
         check()
         assert xs is not None
         _check_ascending(places, layout.axis if places.ndim > 1 else 0)
         # What is left are absent rows without an x. They take a neighbour's, and no weight.
-        known = np.isfinite(xs)
+        known = np.asarray(np.isfinite(xs))
         nearest = np.maximum.accumulate(
             np.where(known, np.arange(rows), known.argmax(axis=1)[:, None]), axis=1
         )
         xs = np.where(
             known.any(axis=1)[:, None], np.take_along_axis(xs, nearest, 1), np.zeros((), xs.dtype)
         )
-        all_weights = packed(
+        all_weights = dense(
             np.where(known, 1.0 if all_weights is None else all_weights, 0), FLOAT64
         )
         if not _fit_lines(xs, ys, all_weights, windows, out):
@@ -242,11 +235,11 @@ def _for_kernel(x: Array) -> Array | None:
     if is_missing(ends).any() or not np.isfinite(ends).all():
         return None
     if x.dtype.kind not in "iuMm":
-        return packed(x, FLOAT64)
+        return dense(x, FLOAT64)
     x = ticks_of(x)
     if int(x[:, -1].max()) - int(x[:, 0].min()) >= 2**62:
-        return packed(x, FLOAT64)
-    return packed((x - x.min()).view(np.int64) if x.dtype.kind == "u" else x)
+        return dense(x, FLOAT64)
+    return dense((x - x.min()).view(np.int64) if x.dtype.kind == "u" else x)
 
 
 def _settle(
@@ -294,10 +287,8 @@ def _filter(y: Array, windows: _Windows, out: Array) -> bool:
         return False
     if windows.min_rows < width and not windows.centred:
         return False
-    taps, own = (
-        _taps(windows.degree, windows.order, width),
-        width // 2 if windows.centred else width - 1,
-    )
+    taps = _taps(windows.degree, windows.order, width)
+    own = width // 2 if windows.centred else width - 1
     if not _BUILDS[FLOAT64].apply_filter(y, taps[own], own, not windows.order, out):
         return False
     if not windows.centred:

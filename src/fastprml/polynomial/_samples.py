@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import Array, DType
+from fastprml._arrays import Array
 from fastprml._input.axes import (
     Axis,
     Labelled,
@@ -24,7 +24,7 @@ from fastprml._input.axes import (
 )
 from fastprml._input.integers import centred
 from fastprml._input.numbers import as_numbers, as_offsets
-from fastprml._input.options import real_number, whole_number
+from fastprml._input.options import whole_number
 from fastprml._input.refusal import describe
 from fastprml._input.weights import WEIGHT_RULE
 from fastprml.polynomial._abscissa import read_x
@@ -182,8 +182,6 @@ def raised(solution: Array, terms: int, origin: Array | float, layout: Layout) -
 
 
 def layout_of(y: Array, axis: Axis, given: object) -> Layout:
-    if y.ndim == 1 and type(axis) is int and not axis:
-        return ONE_SERIES
     axis = check_axis(axis, y, "y", given)
     if y.ndim == 1:
         return ONE_SERIES
@@ -197,13 +195,6 @@ def check_degree(degree: object, name: str = "degree") -> int:
     number = whole_number(degree, name)
     if number > MAX_DEGREE:
         raise ValueError(f"{name} is {number}, over the limit of {MAX_DEGREE}. Pass a lower one.")
-    return number
-
-
-def check_ridge(ridge: object, name: str = "ridge") -> float:
-    number = real_number(ridge, name)
-    if number < 0:
-        raise ValueError(f"{name} is {number}. Pass 0 or more.")
     return number
 
 
@@ -290,9 +281,3 @@ def check_values(
                 )
                 raise ValueError(f"{describe(name, values, at)}, {way_out}")
     return present
-
-
-def packed(array: Array, dtype: DType | None = None) -> Array:
-    """``array`` as the kernels that take plain pointers need it: contiguous and aligned."""
-    array = np.ascontiguousarray(array, dtype)
-    return array if array.flags.aligned else array.copy()

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fastprml._arrays import Array
 from fastprml._input.axes import check_rows
-from fastprml._input.options import NanPolicy, omits_missing
+from fastprml._input.options import NanPolicy, non_negative_number, omits_missing
 from fastprml.polynomial._fit import PolynomialFit, fit_polynomial
 from fastprml.polynomial._folds import Rows, split
 from fastprml.polynomial._records import ROUNDOFF, Options
@@ -19,7 +19,6 @@ from fastprml.polynomial._samples import (
     ONE_SERIES,
     check_degree,
     check_one_series,
-    check_ridge,
     read_samples,
 )
 from fastprml.polynomial._solvers import Problem
@@ -113,10 +112,8 @@ def select_polynomial(
     >>> fp.select_polynomial(x, 1 - 2 * x + x**3, range(8)).degree
     3
     """
-    degrees, ridges = (
-        _candidates(degrees, "degrees", check_degree),
-        _candidates(ridges, "ridges", check_ridge),
-    )
+    degrees = _candidates(degrees, "degrees", check_degree)
+    ridges = _candidates(ridges, "ridges", non_negative_number)
     check_rows(("x", "y", "folds"), x, y, folds)
     omit, shift, own_y = omits_missing(nan_policy), intercept and not penalize_intercept, y
     x, y, given, weighting, *_ = read_samples(x, y, sample_weight, sigma, 0, shift)

@@ -15,13 +15,13 @@ from fastprml.polynomial._records import (
     BUILDS,
     CONDITION,
     COUNT,
-    DESIGN_SCALARS,
     MINUS_LIGHTEST,
     RESIDUAL_NORM,
     SOLUTION_SCALARS,
     UNWEIGHTED,
     Options,
     basis_of,
+    design_size,
     start_of,
     whitener_of,
 )
@@ -196,7 +196,7 @@ class MultivariatePolynomialFit(LeastSquaresFit):
         points, lone = self._read(x)
         terms, columns = self._term_count(), []
         whiteners = whitener_of(self._design, terms, in_powers=False)
-        lows = self._design[DESIGN_SCALARS + terms * (terms + 3) :].T
+        lows = self._design[design_size(terms) :].T
         designs = zip(self._curves(), whiteners, lows, self._root_scale(), strict=False)
         for (basis, coefficients), whitener, packed, scale in designs:
             if packed.any():

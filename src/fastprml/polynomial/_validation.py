@@ -174,10 +174,8 @@ class _FoldSums:
     def _sums(self, first: int, stop: int) -> Array:
         """Of those folds, along the last axis."""
         rows, top = self.rows, self.top
-        sums, options = (
-            np.zeros((top + 2, top + 2, stop - first)),
-            rows.options._replace(degree=top),
-        )
+        sums = np.zeros((top + 2, top + 2, stop - first))
+        options = rows.options._replace(degree=top)
         for order, fold, bounds in self.folds.pieces(first, stop):
             x, y, weights = rows.read(order)
             evaluate(RESIDUAL, options, *self.records, x, y=y, out=y[:, None])

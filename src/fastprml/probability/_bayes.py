@@ -120,11 +120,7 @@ def reweight(
     With several tables, no weight may exceed 1. ``cause`` says why a row might have nothing left.
     """
     tables = list(posteriors.values())
-    dtype = FLOAT32
-    for table in tables:
-        if float_type(table) is FLOAT64:
-            dtype = FLOAT64
-    out = empty_table(tables[0], dtype)
+    out = empty_table(tables[0], max(map(float_type, tables)))
     if not fill_normalized(out, None, tables, weights, least, SUM_TOLERANCE, False):
         for name, table in posteriors.items():
             refuse_rows(table, name)

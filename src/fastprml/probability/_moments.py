@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastprml._arrays import FLOAT64, Array, float_type
+from fastprml._arrays import FLOAT64, Array, axis_last, float_type
 from fastprml._input.axes import (
     Axis,
     as_distribution,
@@ -244,14 +244,14 @@ def _along_axis(
         array = as_offsets(values, "values", array)[0]
     batch = weights if weights is not None and weights.ndim > 1 else array
     axis = check_axis(axis, batch, "values")
-    series = _axis_last(array, axis)
+    series = axis_last(array, axis)
     if weights is not None and batch is weights:
         if array.shape not in (weights.shape, (weights.shape[axis],)):
             raise ValueError(
                 f"p has shape {weights.shape} and values has shape {array.shape}. "
                 f"Give them the same shape, or make one of them 1-D, to run along axis {axis}."
             )
-        weights = _axis_last(weights, axis)
+        weights = axis_last(weights, axis)
     elif weights is not None:
         _check_length(weights, series.shape[-1])
     dtype = float_type(array) if batch.ndim > 1 else FLOAT64
@@ -301,12 +301,6 @@ def _by_columns(
             raise type(error)(f"In the column {label!r}: {error}") from None
     first_row = [as_numbers(column[:1], "values") for column in columns]
     return np.array(results, np.result_type(*map(float_type, first_row)))
-
-
-def _axis_last(array: Array, axis: int) -> Array:
-    if axis >= array.ndim - 1:
-        return array
-    return array.T if array.ndim == 2 else np.moveaxis(array, axis, -1)
 
 
 def _explain(

@@ -236,17 +236,11 @@ def _marginal(joint: Array, keep: list[int], dtype: DType) -> tuple[Array, float
 
 def _leading(axes: list[int], ndim: int) -> list[int]:
     """The order that has ``axes`` first."""
-    order = axes.copy()
-    for axis in range(ndim):
-        if axis not in axes:
-            order.append(axis)
-    return order
+    return axes + [axis for axis in range(ndim) if axis not in axes]
 
 
 def _axes(axes: Axes, name: str, joint: Array, given: object) -> list[int]:
-    if type(axes) is int and -joint.ndim <= axes < joint.ndim:
-        return [axes % joint.ndim]
-    listed = axes if np.iterable(axes) and not isinstance(axes, str) else [axes]
+    listed = axes if not isinstance(axes, int | str) and np.iterable(axes) else [axes]
     numbers = [
         check_axis(axis, joint, "joint", given)
         if isinstance(axis, str)

@@ -18,11 +18,15 @@ SMALLEST_NORMAL = 2.0**-1022
 def check_distributions(table: Array, name: str) -> None:
     """Raise unless each row of ``table`` is a distribution."""
     if table.ndim == 1:
-        total, lowest, _ = extent(table)
-        check_total(table, name, total if lowest >= 0 else math.nan)
-        return
-    if not DISTRIBUTIONS[working_type(table)].are_distributions(table, SUM_TOLERANCE):
+        _checked_least(table, name)
+    elif not DISTRIBUTIONS[working_type(table)].are_distributions(table, SUM_TOLERANCE):
         refuse_rows(table, name)
+
+
+def _checked_least(distribution: Array, name: str) -> float:
+    total, lowest, _ = extent(distribution)
+    check_total(distribution, name, total if lowest >= 0 else math.nan)
+    return lowest
 
 
 def class_table(value: object, name: str) -> Array:
@@ -43,8 +47,7 @@ def class_prior(
             f"{name} has shape {prior.shape}, but there are {classes} classes along the last "
             "axis. Pass one probability for each class."
         )
-    total, lowest, _ = extent(prior)
-    check_total(prior, name, total if lowest >= 0 else math.nan)
+    lowest = _checked_least(prior, name)
     if divisor and lowest < SMALLEST_NORMAL:
         advice = "A zero prior cannot be divided by. Leave that class out."
         refuse(prior, name, lambda p: p < SMALLEST_NORMAL, advice)

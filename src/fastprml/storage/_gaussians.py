@@ -25,10 +25,8 @@ def restore_gaussian(record: Record) -> Gaussian:
         record.require((factor.diagonal() > 0) & np.isfinite(factor), "cholesky")
         record.require(not np.triu(factor, 1).any(), "cholesky", "is not triangular")
     else:
-        spread, factor = (
-            record.array("variance", mean.shape),
-            record.masses("sd", mean.shape, ["f8"]),
-        )
+        spread = record.array("variance", mean.shape)
+        factor = record.masses("sd", mean.shape, ["f8"])
         record.require(spread >= 0, "variance")  # the square of an sd may be 0 or inf
         record.require(factor > 0, "sd")
     return Gaussian._from_parts(mean, spread, factor, record.labels_if_any("labels", mean.size))

@@ -8,8 +8,8 @@ from fastprml._arrays import Array
 from fastprml.polynomial._monomials import monomials
 from fastprml.polynomial._records import (
     COUNT,
-    DESIGN_SCALARS,
     SOLUTION_SCALARS,
+    design_size,
 )
 from fastprml.polynomial._samples import weight_name
 from fastprml.polynomial._solvers import Problem, Records
@@ -29,7 +29,7 @@ def fit_surfaces(problem: Problem) -> Records:
     y, groups = layout.samples_first(y).reshape(shape), _sharing_a_design(present, weights)
     needed = 1 if options.ridge else max(count - (not options.intercept), 1)
     designs = 1 if len(groups) == 1 else shape[1]
-    design = np.full((DESIGN_SCALARS + count * (count + 3), designs), np.nan)
+    design = np.full((design_size(count), designs), np.nan)
     solution = np.full((SOLUTION_SCALARS + 3 * count, shape[1]), np.nan)
     for series in groups:
         first, columns = series[0], series[:designs]

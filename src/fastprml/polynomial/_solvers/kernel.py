@@ -14,7 +14,6 @@ from fastprml.polynomial._records import (
     BUILDS,
     CONDITION,
     COUNT,
-    DESIGN_SCALARS,
     FREEDOM,
     INACCURATE,
     RANK,
@@ -23,6 +22,7 @@ from fastprml.polynomial._records import (
     TOO_FEW,
     Options,
     Variables,
+    design_size,
 )
 from fastprml.polynomial._samples import ONE_SERIES, Layout, check_one_series, weight_name
 from fastprml.polynomial._solvers import Problem, Records
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from fastprml._native.polynomial.least_squares import Solver
 
 
-def fit_curves(problem: Problem) -> Records:
+def fit_curves(problem: Problem, offers_ridge: bool = True) -> Records:
     """In one variable."""
     _, y, weights, weighting, omit, options, layout = problem
 
@@ -48,7 +48,9 @@ def fit_curves(problem: Problem) -> Records:
         problem.present()
         series, own = solver.failed_series, solver.design.shape[1] > 1
         subject = f"x for {layout.name_series(series)}" if own else "x"
-        raise failure(report, solver.design[:, series if own else 0], options, subject)
+        raise failure(
+            report, solver.design[:, series if own else 0], options, subject, offers_ridge
+        )
     return Records(solver.design, solver.solution, abscissa)
 
 
@@ -89,7 +91,7 @@ def solve_ranges(
     """`solve` for each range of the rows. With ``own_origins``, ticks count from its first."""
     x, y, weights, weighting, omit, options, _ = problem
     terms, parts = options.degree + 1, 2 if weights is None else 3
-    design = empty((DESIGN_SCALARS + terms * (terms + 3), len(starts)), FLOAT64)
+    design = empty((design_size(terms), len(starts)), FLOAT64)
     solution = empty((SOLUTION_SCALARS + parts * terms, len(starts)), FLOAT64)
     design.flags.writeable = solution.flags.writeable = False
     solver = BUILDS[FLOAT64].RangeSolver(
@@ -212,7 +214,9 @@ def _merge_series_axes(arrays: list[Array]) -> list[Array]:
     return arrays
 
 
-def failure(reason: int, design: Array, options: Options, subject: str = "x") -> ValueError:
+def failure(
+    reason: int, design: Array, options: Options, subject: str = "x", offers_ridge: bool = True
+) -> ValueError:
     """The error for a design, one column of the record, whose values are all valid."""
     degree, intercept = options.degree, options.intercept
     if reason == TOO_FEW and not design[COUNT]:
@@ -225,7 +229,7 @@ def failure(reason: int, design: Array, options: Options, subject: str = "x") ->
         return ValueError(
             f"{subject} has {found} distinct value{'s' * (found != 1)}"
             f"{'' if intercept else ' other than 0'}, and degree {degree} needs "
-            f"{degree + intercept}. Lower the degree, or pass ridge."
+            f"{degree + intercept}. Lower the degree{', or pass ridge' * offers_ridge}."
         )
     if reason == INACCURATE:
         return ValueError(
