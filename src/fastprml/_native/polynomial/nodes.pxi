@@ -154,10 +154,11 @@ cdef void offer_rows(
     cdef Batch spaced = tile[0]
     cdef Place place
     cdef int u
-    spaced.x.ahead = spaced.y.ahead = spaced.weights.ahead = 0
     spaced.x.step *= spacing
     spaced.y.step *= spacing
     spaced.weights.step *= spacing
+    spaced.y.ahead = spaced.weights.ahead = 0
+    spaced.x.ahead = 4 * GROUP * spaced.x.step if stop - start > 4 * GROUP else 0
     while start < stop:
         place = place_in(tile, start, stop, lane)
         if problem.omit:

@@ -1,10 +1,12 @@
 """Several variables through BLAS, once for each set of series that share their rows."""
 
+import contextlib
 import math
 
 import numpy as np
 
 from fastprml._arrays import Array
+from fastprml._run.blas import SERIAL_BLAS
 from fastprml.polynomial._monomials import monomials
 from fastprml.polynomial._records import (
     COUNT,
@@ -43,9 +45,9 @@ def fit_surfaces(problem: Problem) -> Records:
             marked = y[:, first] if rows == len(x) else np.where(present[:, first], 0, np.nan)
             column = None if weights is None else weights[:, first]
             own = Terms(x, marked, column, weighting, options)
-            record, solution[:, series] = WideFit(
-                own, y if designs == 1 else y[:, series]
-            ).records()
+            with SERIAL_BLAS if own.spans(len(series)) else contextlib.nullcontext():
+                fit = WideFit(own, y if designs == 1 else y[:, series])
+                record, solution[:, series] = fit.records()
         except UndeterminedError as error:
             if omit and layout.shape and (rows < needed or not options.ridge):
                 continue

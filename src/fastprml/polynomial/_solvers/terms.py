@@ -1,8 +1,9 @@
 """The terms in several variables over the rows of one design, and sums of their products."""
 
 import copy
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from fastprml._native.polynomial.least_squares import Expansion
 
 KERNEL_TERMS = 101  # up to here the kernel's Gram matrix and solve are faster than BLAS's
+_MOST_SPANS, _HELD_SUMS = 16, 2**22  # of the rows; and the sums of them all
 
 
 def table_rows(terms: int) -> int:
@@ -40,12 +42,14 @@ class Terms:
         self.count = len(self.monomials.tree)
         self.free = slice(not options.intercept, None)
         self.bases = np.empty((x.shape[1], 4, options.degree + 1))
-        self.every_row = (
-            x.size * (options.degree + 3) <= 10**8
-        )  # else a sample, to keep the call short
-        BUILDS[FLOAT64].choose_bases(
-            x, y, weights, weighting, True, options, self.every_row, 1, self.bases
-        )
+        # Otherwise a sample, to keep the call short.
+        self.every_row = x.size * (options.degree + 3) <= 10**8
+
+        def choose(first: int, stop: int) -> None:
+            task = x[:, first:stop], y, weights, weighting, True, options, self.every_row, 1
+            BUILDS[FLOAT64].choose_bases(*task, self.bases[first:stop])
+
+        map_blocks(choose, x.shape[1], 16 * (2**12 // len(x) + 1))
         variable, power = self.monomials.tree[1:, VARIABLE], self.monomials.tree[1:, POWER]
         self.basis = np.zeros((2, self.count))
         self.basis[0, :-1] = self.bases[variable, 0, power - 1]
@@ -86,14 +90,30 @@ class Terms:
         map_blocks(lambda i, j: subtract(out, rest, *self._steps, i, j), out.shape[1], 64)
         return np.asarray(out)
 
-    def tables(self, width: int = 0) -> Iterator[tuple[slice, Array, tuple[float, ...]]]:
-        """Blocks of rows, each with its weighted terms and its tallies."""
-        expansion, size = self.expansion(), table_rows(self.count + width)
-        memory, unused = np.empty(self.count * size), np.empty(size)
-        for start in range(0, len(self.x), size):
-            stop = min(start + size, len(self.x))
-            table = memory[: self.count * (stop - start)].reshape(self.count, -1)
-            yield slice(start, stop), table, expansion.tabulate(start, stop, table, unused)
+    def sum_tables(self, task: Callable[[slice, Array], Array], width: int) -> tuple[Array, Array]:
+        """The sum of ``task(rows, weighted terms)`` over blocks of the rows, and the tallies.
+
+        A result has about a row for each term, and ``width`` columns more.
+        """
+        size = table_rows(self.count + width)
+
+        def of_span(first: int, last: int) -> tuple[Array, Array]:
+            expansion, total, tallies = self.expansion(), PairwiseSum(), []
+            memory, unused = np.empty(self.count * size), np.empty(size)
+            for start in range(first, last, size):
+                stop = min(start + size, last)
+                table = memory[: self.count * (stop - start)].reshape(self.count, -1)
+                tallies.append(expansion.tabulate(start, stop, table, unused))
+                total.add(task(slice(start, stop), table))
+            return total.total(), merged_tallies(tallies)
+
+        step = max(-(-len(self.x) // (self.spans(width) or 1)), size)
+        totals, tallies = zip(*map_blocks(of_span, len(self.x), step), strict=True)
+        return functools.reduce(np.add, totals), merged_tallies(tallies)
+
+    def spans(self, width: int) -> int:
+        """Of the rows, for our threads. It is 0 where the sums are too large to repeat."""
+        return min(_HELD_SUMS // (self.count * (self.count + width)), _MOST_SPANS) // 4 * 4
 
     def mixed(self, rows: slice, mixer: Array, x: Array | None = None) -> Array:
         """Combinations of the weighted terms of some rows, or of another ``x`` in their place."""
@@ -127,11 +147,13 @@ class Terms:
         """The Gram matrix of the whitened terms. BLAS whitens many, unless that ``cancels``."""
         if self.count <= KERNEL_TERMS:
             return self.kernel_gram(whitener)[0]
-        gram, mixer = PairwiseSum(), as_mixer(whitener) if cancels else None
-        for rows, table, _ in self.tables():
+        mixer = as_mixer(whitener) if cancels else None
+
+        def gram(rows: slice, table: Array) -> Array:
             table = product(whitener[0].T, table) if mixer is None else self.mixed(rows, mixer)
-            gram.add(table @ table.T)
-        return gram.total()
+            return np.asarray(table @ table.T)
+
+        return self.sum_tables(gram, 0)[0]
 
     def exact_sums(self, y: Array, start: Array, scale: float) -> Array:
         """High and low parts of the residuals' products with each term and with themselves."""

@@ -22,7 +22,7 @@ from fastprml.polynomial._records import (
 )
 from fastprml.polynomial._solvers.kernel import failure
 from fastprml.polynomial._solvers.matrices import plus
-from fastprml.polynomial._solvers.terms import KERNEL_TERMS, PairwiseSum, Terms, merged_tallies
+from fastprml.polynomial._solvers.terms import KERNEL_TERMS, Terms
 from fastprml.polynomial._solvers.whitening import Whitening, undetermined, whiten
 
 _MOST_STEPS = 8
@@ -74,16 +74,19 @@ class WideFit:
         terms = self.terms
         if terms.count <= KERNEL_TERMS:
             return *terms.kernel_gram(None), self._exact_sums(np.arange(len(self.scales)))
-        gram, products, tallies = PairwiseSum(), PairwiseSum(), []
-        for rows, table, counted in terms.tables(len(self.scales)):
-            roots = table[0, :, None]
-            residuals = (self.y[rows] * self.scales - self.start[0, 0]) * roots
+        count = terms.count
+
+        def products(rows: slice, table: Array) -> Array:
+            residuals = (self.y[rows] * self.scales - self.start[0, 0]) * table[0, :, None]
             residuals[table[0] == 0] = 0
-            gram.add(table @ table.T)
-            products.add(np.vstack([table @ residuals, np.square(residuals).sum(axis=0)]))
-            tallies.append(counted)
-        sums = products.total()
-        return gram.total(), merged_tallies(tallies), np.array([sums, 0 * sums])
+            found = np.zeros((count + 1, count + len(self.scales)))
+            np.matmul(table, table.T, out=found[:count, :count])
+            found[:count, count:] = table @ residuals
+            found[count, count:] = np.square(residuals).sum(axis=0)
+            return found
+
+        total, tallies = terms.sum_tables(products, len(self.scales))
+        return total[:count, :count], tallies, np.array([total[:, count:], 0 * total[:, count:]])
 
     def _exact_sums(self, series: Array) -> Array:
         """Of the residuals times each term, and then themselves: ``(2, terms + 1, series)``."""
