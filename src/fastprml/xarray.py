@@ -70,11 +70,9 @@ def fit_polynomial(
     if "degree" in set(array.dims) - {along}:
         raise ValueError("array has a dimension 'degree', which the result needs. Rename it.")
     # Bad options are refused now, and not when a task runs.
-    terms, _, _ = (
-        check_degree(degree) + 1,
-        non_negative_number(ridge, "ridge"),
-        omits_missing(nan_policy),
-    )
+    terms = check_degree(degree) + 1
+    non_negative_number(ridge, "ridge")
+    omits_missing(nan_policy)
     read_weights(*(None if value is None else 1 for value in (sample_weight, sigma)))
     options: dict[str, Any] = {
         "ridge": ridge,

@@ -14,6 +14,7 @@ from fastprml.information._kernels import MEASURES
 ENTROPY, CROSS_ENTROPY, KL, JS, PSI = range(5)
 
 _LONG_ROW = 2**17  # bins, from which one row is shared among threads
+_FEW_BINS = 3  # with so few, some divergence in each tile is too small for float32
 _SHORTEST_SINGLE = 1024  # below this, float32 arithmetic saves no time
 
 
@@ -161,6 +162,7 @@ def _fill(
                 totals.flat[i] = total
         return bool(np.isnan(results).any())
     single = dtype == FLOAT32 and p.size >= _SHORTEST_SINGLE and (not side_by_side or bins <= 2**16)
+    single &= bins > _FEW_BINS or measure < KL
     arguments = measure, p, q, pseudocount, unit, results.reshape(-1), totals
     if single and not MEASURES[FLOAT32].rows(*arguments, False):
         return False

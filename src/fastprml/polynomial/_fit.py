@@ -375,11 +375,9 @@ def fit_polynomial(
     >>> fit.groups.tolist(), fit.coefficients[1], fit([2, 2], groups=["b", "a"])
     (['a', 'b'], array([5., 2.]), array([ 5., 10.]))
     """
-    degree, ridge, omit = (
-        check_degree(degree),
-        non_negative_number(ridge, "ridge"),
-        omits_missing(nan_policy),
-    )
+    degree = check_degree(degree)
+    ridge = non_negative_number(ridge, "ridge")
+    omit = omits_missing(nan_policy)
     shift = intercept and not (ridge and penalize_intercept)
     if groups is not None:
         check_rows(("y", "x", "groups"), y, x, groups)

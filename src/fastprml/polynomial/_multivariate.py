@@ -63,11 +63,8 @@ def fit_multivariate_polynomial(
     >>> fit.coefficients.round(12) + 0
     array([1., 0., 0., 0., 5., 0.])
     """
-    degree, ridge, omit = (
-        check_degree(degree),
-        non_negative_number(ridge, "ridge"),
-        omits_missing(nan_policy),
-    )
+    degree, ridge = check_degree(degree), non_negative_number(ridge, "ridge")
+    omit = omits_missing(nan_policy)
     shift = intercept and not (ridge and penalize_intercept)
     x, y, weights, weighting, layout, origin = read_samples(
         X, y, sample_weight, sigma, axis, shift, "X"

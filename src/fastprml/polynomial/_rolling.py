@@ -134,13 +134,12 @@ def rolling_polynomial(
         assert xs is not None
         _check_ascending(places, layout.axis if places.ndim > 1 else 0)
         # What is left are absent rows without an x. They take a neighbour's, and no weight.
-        known = np.asarray(np.isfinite(xs))
+        known = np.isfinite(xs)
         nearest = np.maximum.accumulate(
             np.where(known, np.arange(rows), known.argmax(axis=1)[:, None]), axis=1
         )
-        xs = np.where(
-            known.any(axis=1)[:, None], np.take_along_axis(xs, nearest, 1), np.zeros((), xs.dtype)
-        )
+        xs, has_none = np.take_along_axis(xs, nearest, 1), ~known.any(axis=1)
+        xs[has_none] = np.zeros((), xs.dtype)
         all_weights = dense(
             np.where(known, 1.0 if all_weights is None else all_weights, 0), FLOAT64
         )
