@@ -154,3 +154,13 @@ def test_a_row_of_fill_values(rng, row, fill):
     x[row] = fill
     fit = fp.fit_multivariate_polynomial(x, y, 2)
     assert_accurate(fit, Exact(x, y, 2, powers=fit.powers))
+
+
+@pytest.mark.parametrize("seed", [3, 39, 175])
+def test_a_far_row_of_little_weight_among_nearly_collinear_terms(seed):
+    rng = np.random.default_rng(seed)
+    x = np.c_[np.sort(rng.lognormal(0, 3, 129)), rng.integers(1, 6, 129)]
+    y, weights = rng.normal(size=129), 10 ** rng.uniform(-3, 3, 129)
+    fit = fp.fit_multivariate_polynomial(x, y, 3, sample_weight=weights)
+    exact = exact_curve(x, y, 3, weights, powers=fit.powers)
+    np.testing.assert_allclose(fit(x), exact(x), rtol=1e-14, atol=1e-11 * np.abs(y).max())

@@ -24,7 +24,8 @@ cdef double SAMPLED_CONDITION_LIMIT = 3e5
 cdef double CONDITION_LIMIT = 1e6
 cdef double EXACT_CONDITION_LIMIT = 1e13  # bands are computed from a rounded whitener
 cdef double SOLVE_CONDITION_LIMIT = 1e21
-cdef double STIFF_ROOTS = 1e3  # a wider spread of the weights' roots can hide errors at light rows
+# A wider spread of the weights' roots, times the root of the condition, hides errors at light rows.
+cdef double STIFF_ROOTS = 3e3
 
 
 cdef void expand_in_powers(const Model* model, Design* design) noexcept nogil:

@@ -64,7 +64,7 @@ cdef vec reach_of(const Model* model, const Design* design, dd* work) noexcept n
     cdef vec bound = splat(-1) / design.tallies[<int> MINUS_LIGHTEST], reach = splat(0), x
     cdef int i
     if model.tree:
-        return select(bound > STIFF_ROOTS, bound, reach)
+        return select(bound * square_root(design.condition + 9.0) > STIFF_ROOTS, bound, reach)
     for i in range(PROBES):
         x = probe(-design.tallies[<int> MINUS_LOWEST], design.tallies[<int> HIGHEST], i)
         reach = maximum(spread_at(design, model.terms, x, <vec*> work), reach)

@@ -26,6 +26,7 @@ from fastprml.polynomial._solvers.terms import KERNEL_TERMS, Terms
 from fastprml.polynomial._solvers.whitening import Whitening, undetermined, whiten
 
 _MOST_STEPS = 8
+_STIFF_ROOTS = 3e3  # as in the kernel
 _PRECISE_WHITENER_ERROR = 1e-10
 
 
@@ -124,7 +125,7 @@ class WideFit:
             if terms.weighting == SIGMA and not number:
                 noise = np.minimum(noise, self.scales[left] * terms.basis[1, 0])
             settled = (error <= 5e-10 * noise) & (sum_error <= 5e-12 * residual_sums)
-            if reach > 1e3 and number < 4:
+            if reach * math.sqrt(found.condition + 9) > _STIFF_ROOTS and number < 4:
                 settled &= error * reach <= 1e-12
             if found.precise and not number:  # its sums may have been in float64
                 settled[:] = False
