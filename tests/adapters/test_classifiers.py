@@ -141,6 +141,27 @@ def test_the_difference_of_two_timestamps_is_found(rng, held, flags):
     )
 
 
+@pytest.mark.filterwarnings("error")
+def test_skewed_sparse_amounts_converge(rng):
+    X = rng.lognormal(4, 2, (2000, 300)) * (rng.random((2000, 300)) < 0.02)
+    y = rng.integers(2, size=2000)
+    got = SoftmaxRegression(max_iter=150).fit(sparse.csr_array(X), y)
+    wanted = LogisticRegression(solver="newton-cholesky", tol=1e-9).fit(X, y)
+    np.testing.assert_allclose(got.predict_proba(X), wanted.predict_proba(X), atol=0.005)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_short_warm_fits_add_up_beside_a_far_value(rng):
+    X = rng.normal(size=(1000, 3))
+    y = X.sum(axis=1) + rng.logistic(size=1000) > 0
+    X[y.argmax(), 0] = 1e6
+    model = SoftmaxRegression(warm_start=True, max_iter=5)
+    for _ in range(30):
+        model.fit(X, y)
+    assert model.n_iter_ == 0
+    np.testing.assert_allclose(model.coef_, SoftmaxRegression().fit(X, y).coef_, atol=0.002)
+
+
 def test_a_warm_start_in_other_units_ends_where_a_cold_one_does(rng):
     X = rng.normal(size=(500, 3))
     y = (X + rng.gumbel(size=X.shape)).argmax(axis=1)

@@ -24,7 +24,7 @@ def minimize(
     for iteration in range(max_iter + 1):
         if (size := objective.size(grad)) <= tol or iteration == max_iter:
             break
-        precondition = objective.inverse_hessian(value)
+        precondition = objective.inverse_hessian(point, value)
         if ring:
             # The two-loop recursion, with each loop as a triangular solve.
             s, y, last = steps[: len(ring)], changes[: len(ring)], ring[-1]

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+import fastprml as fp
 from fastprml._arrays import FLOAT32, FLOAT64, Array
 from fastprml._input.containers import has
 from fastprml._run.helpers import map_blocks
 from fastprml.losses._layer import Wanted, added
 from fastprml.losses._linear import LinearLoss
-from fastprml.sklearn._base import moments
+from fastprml.sklearn._base import moments, shares
 
 _BLOCK = 2**17  # features
 _FINEST_FLOAT32_TOL, _LEAST_FLOAT32_SIZE = 1e-6, 2**18
@@ -20,7 +21,7 @@ _MOST_WHITENED = 1024  # features; past that, their covariance costs more than t
 _FEW_WHITENED = 64  # of more, or of sparse ones
 _FITTED_CURVATURE = 0.1  # of a fitted row's loss, as a share of that at the start
 _CURVATURE_POWER, _LEAST_LOSS = 1.5, 1e-4  # it falls about as this power of the share of loss left
-_LEAST_RIDGE = 0.01  # beside unit variances
+_LEAST_RIDGE, _LEAST_CURVATURE = 0.01, 1e-8  # beside unit variances
 _FLAT, _CAREFUL_RIDGE = 1e-6, 1e-14  # a variance that `tol` overlooks; one that float64 does
 _SAMPLE, _SQUEEZED = 128, 0.02  # rows; their quartiles' distance, in standard deviations
 _LARGER_SAMPLE = 4096  # rows, for a feature that is mostly one value
@@ -71,10 +72,11 @@ class Objective:
         self.pull = self.stiffness.astype(dtype)[:, None]
         design = self._standardised(rows)
         targets = n_classes, dtype, labels, 1, weights, (None, None, 0.0, 1.0)
-        self.loss, self._clipped_loss = LinearLoss(design, *targets), None
+        self.loss, self._clipped = LinearLoss(design, *targets), None
+        self.design, self.shares = design, 1 / n_rows if weights is None else shares(weights)
         if careful and squeezed.any():
             design = _clipped(design, np.where(squeezed, _FARTHEST, np.inf))
-            self._clipped_loss = LinearLoss(design, *targets)
+            self._clipped = design, LinearLoss(design, *targets)
         self.all_whitened = not sparse and n_features <= _MOST_WHITENED
         self.whitened: Any = slice(n_features)
         if not self.all_whitened:  # a penalty keeps the others from being flat
@@ -83,16 +85,17 @@ class Objective:
         gram, stiffness = self._gram(design, weights), self.stiffness[self.whitened]
         ridge = stiffness * n_classes / _FITTED_CURVATURE
         ridge += _CAREFUL_RIDGE * len(gram) if careful else _LEAST_RIDGE
+        self.diagonal = gram.diagonal() + ridge
         self.whitening = np.linalg.inv(gram + np.diag(ridge)).astype(dtype)
         if not (careful or self.needs_care):
             self.needs_care = _is_flat(gram + np.diag(stiffness + (spread[self.whitened] == 0)))
 
     def clipped(self) -> "Objective | None":
         """With the far values brought near, if it has any. Their steep walls stall a search."""
-        if self._clipped_loss is None:
+        if self._clipped is None:
             return None
         other = copy.copy(self)
-        other.loss = self._clipped_loss
+        other.design, other.loss = self._clipped
         return other
 
     def _gram(self, design: Any, weights: Array | None) -> Array:
@@ -148,12 +151,22 @@ class Objective:
         whitened = np.sqrt(abs(np.vdot(own, self.whitening @ own)) / max(own.size, 1))
         return float(max(whitened, abs(rest).max()))
 
-    def inverse_hessian(self, value: float) -> Callable[[Array], Array]:
+    def inverse_hessian(self, point: Array, value: float) -> Callable[[Array], Array]:
         """The Hessian is taken to be the features' covariance times a curvature, plus the penalty.
 
         For sparse or many features it is the diagonal, whose curvature can follow the loss down.
-        With care, the covariance of those of the largest scale is added.
+        With care, it is the Hessian's own diagonal with the whitened features' correlations.
         """
+        if self.careful:
+            diagonal = self._hessian_diagonal(self._table(point))[:, None]
+            roots = np.sqrt(self.diagonal[:, None] / diagonal[self.whitened])
+
+            def apply(v: Array) -> Array:
+                table, own = self._table(v) / diagonal, self._table(v)[self.whitened]
+                table[self.whitened] = roots * (self.whitening @ (roots * own))
+                return np.asarray(table.ravel())
+
+            return apply
         if self.all_whitened:
             return lambda v: np.append(self.whitening @ self._table(v)[:-1], self._table(v)[-1])
         left = min(1, max(value / np.log(self.n_classes), _LEAST_LOSS))
@@ -161,14 +174,22 @@ class Objective:
         spread = self.spread if self.stiffness.any() else self.spread + _LEAST_RIDGE
         diagonal = np.append(curvature * spread + self.stiffness, curvature)
         inverse = (1 / diagonal).astype(self.dtype)[:, None]
+        return lambda v: (self._table(v) * inverse).ravel()
 
-        def apply(v: Array) -> Array:
-            table = self._table(v) * inverse
-            if self.careful:
-                table[self.whitened] = self.whitening @ self._table(v)[self.whitened] / curvature
-            return np.asarray(table.ravel())
-
-        return apply
+    def _hessian_diagonal(self, theta: Array) -> Array:
+        """Its mean over the classes. A far value counts only while its row is in doubt."""
+        design, offset = (
+            self.design,
+            np.zeros(len(theta) - 1) if self.offset is None else self.offset,
+        )
+        p = fp.softmax(design @ theta[:-1] + (theta[-1] - offset @ theta[:-1]))
+        doubt = (p * (1 - p)).mean(axis=1) * self.shares
+        if has(design, "tocsr"):
+            squares = doubt @ design.power(2) - offset * (2 * doubt @ design - offset * doubt.sum())
+        else:
+            squares = np.einsum("i,ij,ij->j", doubt, design, design)
+        diagonal = np.append(squares + self.stiffness, doubt.sum())
+        return np.asarray(np.maximum(diagonal, _LEAST_CURVATURE))
 
     def _table(self, point: Array) -> Array:
         return point.reshape(-1, self.n_classes)

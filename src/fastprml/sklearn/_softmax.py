@@ -95,27 +95,23 @@ class SoftmaxRegression(Classifier):
             start[:] = np.column_stack([self.coef_, self.intercept_ * self.fit_intercept])
             start *= [[-0.5], [0.5]] if n_classes == 2 else 1
 
-        self.n_iter_ = 0
         problem = rows, labels, weights, n_classes, penalty, bool(self.fit_intercept), tol
         with SERIAL_BLAS:
-            for careful in (False, True):
-                own = Objective(*problem, careful)
-                point = own.point(start)
-                if start.any() and not own(point)[0] < np.log(n_classes):  # worse than no start
-                    point[:] = 0
-                if clipped := own.clipped():
-                    other, steps, _ = minimize(clipped, point * 0, tol, max_iter - self.n_iter_)
-                    point = other if own(other)[0] < own(point)[0] else point
-                    self.n_iter_ += steps
-                point, steps, size = minimize(own, point, tol, max_iter - self.n_iter_)
-                start, self.n_iter_ = own.model(point), self.n_iter_ + steps
-                if not own.needs_care:
-                    break
+            if (own := Objective(*problem, careful=False)).needs_care:
+                own = Objective(*problem, careful=True)
+            point, spent = own.point(start), 0
+            if start.any() and not own(point)[0] < np.log(n_classes):  # worse than no start
+                point[:] = 0
+            if (clipped := own.clipped()) and own.size(own(point)[1]) > tol:
+                other, spent, _ = minimize(clipped, point, tol, max_iter // 2)
+                point = other if own(other)[0] < own(point)[0] else point
+            point, steps, size = minimize(own, point, tol, max_iter - spent)
+        model, self.n_iter_ = own.model(point), spent + steps
         if size > tol and (self.n_iter_ == max_iter or size > max(10 * tol, 1e-6)):
             advice = "Raise max_iter" if self.n_iter_ == max_iter else "Clip X's far values"
             message = f"L-BFGS stopped after {self.n_iter_} iterations. {advice}, or lower C."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        model = start[1:] - start[:1] if n_classes == 2 else start
+        model = model[1:] - model[:1] if n_classes == 2 else model
         self.coef_, self.intercept_ = model[:, :-1].copy(), model[:, -1].copy()
         return self
 
