@@ -92,7 +92,7 @@ def fit_polynomial(
             if not array.indexes[along].isin(weights.indexes[along]).all():
                 raise ValueError(f"{name} lacks some of array's {along!r}. Give both the same.")
             weights = weights.reindex({along: array.indexes[along]}, copy=False)
-        _, weights = xr.align(array, weights, join="exact", copy=False, exclude=[along])
+        array, weights = xr.align(array, weights, join="exact", copy=False, exclude=[along])
         arrays.append(weights if along in weights.dims else weights.expand_dims({along: len(x)}))
 
     def fit_block(*blocks: Array) -> tuple[Array, ...]:
