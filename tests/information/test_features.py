@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -323,3 +324,10 @@ def test_a_wide_frame_of_mixed_types_scores_as_its_columns_do(rng, library):
     np.testing.assert_allclose(np.ravel(scores), expected, atol=1e-12)
     with pytest.raises(ValueError, match="gaps"):
         fp.mutual_information_scores(X, y)
+
+
+def test_categorical_counts_a_data_arrays_columns_by_position(rng):
+    X = rng.integers(0, 200, (2000, 2))
+    labelled = xr.DataArray(X, dims=("row", "feature"), coords={"feature": [1, 2]})
+    scores = functools.partial(fp.mutual_information_scores, y=X[:, 1] % 2, categorical=range(2))
+    assert_array_equal(scores(labelled), scores(X))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastprml._arrays import Array
-from fastprml._input.axes import is_plain, labels_of
+from fastprml._input.axes import is_plain
 from fastprml._input.containers import (
     Column,
     as_frame,
@@ -55,8 +55,6 @@ class Frame:
                 f"feature; for one feature, {title}.reshape(-1, 1)."
             )
         self.rows, self.width = X.shape
-        if self.names is None and (labels := labels_of(self.given, 1)) is not None:  # xarray's
-            self.names = labels.tolist()
 
     @lazy
     def _series(self) -> list[Any]:

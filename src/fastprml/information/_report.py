@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastprml._arrays import Array
+from fastprml._input.axes import labels_of
 from fastprml._input.containers import Column
 from fastprml._input.labels import factorize
 from fastprml._input.options import whole_number
@@ -57,7 +58,7 @@ class DriftReference:
     """
 
     def __init__(self, reference: Any, *, bins: int = 10, categorical: Any = None) -> None:
-        frame, bins = Frame(reference, title="reference"), whole_number(bins, "bins", 2)
+        frame, bins = _read(reference, "reference"), whole_number(bins, "bins", 2)
         named = categorical_columns(categorical, frame.width, frame.names, "reference")
 
         def remember(j: int, column: Column) -> tuple[Histogram | Contingency, Array]:
@@ -91,7 +92,7 @@ class DriftReference:
             that of `independence_test`, for both coming from one source. ``missing`` and
             ``unseen`` are the batch's shares of gaps, and of new labels or values beyond the range.
         """
-        frame = Frame(batch, title="batch")
+        frame = _read(batch, "batch")
         places = self._places_in(frame)
 
         def count(i: int, column: Column) -> Compared:
@@ -139,6 +140,14 @@ class DriftReference:
     def __repr__(self) -> str:
         numbers = sum(isinstance(table, Histogram) for table in self.tables)
         return f"DriftReference({numbers} binned and {len(self.tables) - numbers} label columns)"
+
+
+def _read(table: Any, title: str) -> Frame:
+    """A report matches columns by name, so xarray's labels count as names here."""
+    frame = Frame(table, title=title)
+    if frame.names is None and (labels := labels_of(frame.given, 1)) is not None:
+        frame.names = labels.tolist()
+    return frame
 
 
 def _holds_quantities(column: Column, name: str) -> bool:
