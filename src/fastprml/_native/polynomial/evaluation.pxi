@@ -33,6 +33,15 @@ cdef struct Fields:  # some rows of a record, from one column on
     int columns  # 1 to have that column in every lane
 
 
+cdef inline bint is_plain(const Request* request) noexcept nogil:
+    # Whether it asks for the curve itself, in float64.
+    return request.quantity == VALUE and not request.order
+
+
+cdef inline bint has_low_parts(cnp.ndarray solution, int terms) noexcept nogil:
+    return cnp.PyArray_DIM(solution, 0) >= SOLUTION_SCALARS + 3 * terms
+
+
 cdef inline Fields fields_of(
     cnp.ndarray record, Py_ssize_t row, Py_ssize_t column, int columns
 ) noexcept nogil:
@@ -234,15 +243,12 @@ cdef class Evaluation:
             first_series, last_series = block.start, block.stop
         else:
             start, stop = block.start, block.stop
-        if (
-            request.quantity == VALUE and not request.order
-            and cnp.PyArray_DIM(self.solution, 0) >= SOLUTION_SCALARS + 3 * terms
-        ):
+        if is_plain(&request) and has_low_parts(self.solution, terms):
             if any_cancels(self.design, self.solution, terms, first_series, last_series):
                 request.quantity = EXACT_VALUE
         request.work = <vec*> scratch(block, GROUP * (terms + 1) * sizeof(vec))
         cdef bint across = stride(self.out, 1) == 8
-        cdef bint plain = request.quantity == VALUE and not request.order
+        cdef bint plain = is_plain(&request)
         cdef Py_ssize_t row_step = stride(self.out, 0) // 8, series_step = stride(self.out, 1) // 8
         cdef double* column
         cdef vec at[GROUP]

@@ -254,7 +254,7 @@ cdef bint by_row_block(const void* address, Block* block) noexcept nogil:
         convert(&job.x, job.x.data + row * job.x.step, job.x.step, lanes, lanes_of(at))
         basis = gather_fields(job.basis, size, job.series + row, lanes, held)
         a = gather_fields(job.coefficients, parts * terms, job.series + row, lanes, held + size)
-        plain = request.quantity == VALUE and not request.order
+        plain = is_plain(&request)
         if request.quantity == EXACT_VALUE:
             plain = not cancels(at[0], basis, a, terms)
         evaluate_group(&request, plain, Place(0, 1, ACROSS, lanes), basis, a, at, values)
@@ -268,14 +268,13 @@ def evaluate_by_row(
 ):
     """As `evaluate`, with each x on the curve that `series` names, or NaN for -1."""
     cdef int terms = degree + 1
-    cdef bint low_parts = cnp.PyArray_DIM(solution, 0) >= SOLUTION_SCALARS + 3 * terms
-    if quantity == VALUE and not order and low_parts:
-        quantity = EXACT_VALUE
     cdef ByRow job = ByRow(
         Request(quantity, min(order, terms), terms, unit, source_of(x, 1), NULL), source_of(x, 1),
         fields_of(design, DESIGN_SCALARS, 0, 1),
         fields_of(solution, SOLUTION_SCALARS + terms, 0, 1),
         <const Py_ssize_t*> cnp.PyArray_DATA(series), doubles(out),
     )
+    if is_plain(&job.request) and has_low_parts(solution, terms):
+        job.request.quantity = EXACT_VALUE
     cdef Py_ssize_t rows = cnp.PyArray_SIZE(out)
     launch(by_row_block, &job, limited(plan(rows, 2.0 * terms), 1, rows, 8))
