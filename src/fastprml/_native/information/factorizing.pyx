@@ -6,11 +6,9 @@ from cpython.object cimport Py_EQ, PyObject, PyObject_RichCompareBool
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
+from fastprml._native.simd.vector cimport prefetch
 
 cnp.import_array()
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void*)
 
 cdef enum:
     BATCH = 1 << 20  # values between looks at Ctrl-C

@@ -1,6 +1,7 @@
 # Terms in several variables: for predictions, and for fits that the kernel's own solve cannot do.
 #
-# Needs: reading.pxi, state.pxi, sums.pxi, records.pxi, evaluation.pxi, summaries.pxi
+# Needs: tiles/decoding.pxi, reading.pxi, state.pxi, sums.pxi, records.pxi, evaluation.pxi,
+#   summaries.pxi
 
 cimport cython
 cimport numpy as cnp
@@ -141,7 +142,7 @@ cdef class Expansion(Scratch):
         cdef Batch* tile = self.tile
         cdef int count = self.problem.model.terms, k
         cdef Py_ssize_t width = stop - start, done = 0
-        cdef double* table = <double*> NULL if terms is None else doubles(terms)
+        cdef double* table = doubles_or_null(terms)
         cdef double* left = doubles(residuals)
         cdef vec y[GROUP]
         cdef vec residual[GROUP]
@@ -246,7 +247,7 @@ def subtract_rows(
     cdef Scratch scratch = Scratch.__new__(Scratch)
     cdef dd* column = <dd*> scratch.reserve(2 * rows)
     cdef double* highs = doubles(high)
-    cdef const double* lows = <double*> NULL if low is None else doubles(low)
+    cdef const double* lows = doubles_or_null(low)
     cdef const double* factor = doubles(factors)
     cdef const Py_ssize_t* target = <const Py_ssize_t*> cnp.PyArray_DATA(targets)
     cdef const Py_ssize_t* source = <const Py_ssize_t*> cnp.PyArray_DATA(sources)

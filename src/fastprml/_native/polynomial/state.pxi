@@ -179,12 +179,7 @@ cdef inline mask live_lanes(const Batch* tile) noexcept nogil:
 cdef inline Place place_in(
     const Batch* tile, Py_ssize_t row, Py_ssize_t stop, int lane
 ) noexcept nogil:
-    cdef Place place
-    place.row = row
-    place.rows = stop - row
-    place.lane = lane
-    place.series = tile.series
-    return place
+    return Place(row, stop - row, lane, tile.series)
 
 
 cdef inline void tally_roots(const vec* root, Py_ssize_t groups, vec* tallies) noexcept nogil:

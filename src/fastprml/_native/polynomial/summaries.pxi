@@ -9,7 +9,7 @@ cimport numpy as cnp
 
 from fastprml._native.polynomial.products cimport triangle
 from fastprml._native.run.pool cimport Block, launch, plan, scratch
-from fastprml._native.simd.double_double cimport as_dd, dd, lanes_of, pair
+from fastprml._native.simd.double_double cimport as_dd, dd, lanes_of
 from fastprml._native.simd.vector cimport LANES, load_first, splat, store_first, vec
 
 
