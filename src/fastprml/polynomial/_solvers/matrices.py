@@ -13,8 +13,7 @@ _PIECE = 2**32  # multiplications in one call of BLAS
 
 def product(left: Array, right: Array) -> Array:
     """``left @ right``."""
-    if len(left) <= (step := max(_PIECE // max(right.size, 1), 1)):
-        return np.asarray(left @ right)
+    step = max(_PIECE // max(right.size, 1), 1)
     out = np.empty((len(left), right.shape[1]))
     for start in range(0, len(left), step):
         np.matmul(left[start : start + step], right, out=out[start : start + step])
