@@ -10,6 +10,7 @@ import threadpoolctl
 import fastprml as fp
 from fastprml._native.run import pool
 from fastprml._run import cpus, helpers
+from fastprml._run.blas import SERIAL_BLAS
 
 
 @pytest.mark.parametrize(("size", "block"), [(0, 4), (4, 4), (9, 4), (1000, 128), (4097, 4096)])
@@ -211,3 +212,22 @@ def test_a_one_cpu_quota_on_a_large_host_gives_one_thread(monkeypatch):
     monkeypatch.setattr(cpus.os, "sched_getaffinity", lambda _: set(range(96)))
     monkeypatch.setattr(cpus, "cgroup_quotas", lambda: [1])
     assert cpus.default_threads() == 1
+
+
+def test_blas_is_held_and_given_back_by_whichever_thread_calls():
+    def counts():
+        return {
+            i["num_threads"] for i in threadpoolctl.threadpool_info() if i["user_api"] == "blas"
+        }
+
+    with ThreadPoolExecutor(1) as other, threadpoolctl.threadpool_limits(2, "blas"):
+        other.submit(SERIAL_BLAS.__enter__).result()
+        assert min(counts()) == 1
+        with SERIAL_BLAS:
+            other.submit(SERIAL_BLAS.__exit__).result()
+            assert min(counts()) == 1
+        assert counts() == {2}
+        other.submit(SERIAL_BLAS.__enter__).result()
+        other.submit(SERIAL_BLAS.__exit__).result()
+        with threadpoolctl.threadpool_limits(1, "blas"):
+            assert counts() == {1}

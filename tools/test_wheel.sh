@@ -11,7 +11,7 @@ for python in "$@"; do
   rm -rf "$venv"
   "$python" -m venv "$venv"
   "$venv/bin/pip" install --quiet 'pip>=25.1'
-  oldest=("numpy==2.0.*" "scipy==1.15.*" "threadpoolctl==3.5.*" "ml_dtypes==0.5.*")
+  oldest=("numpy==2.0.*" "scipy==1.15.*" "threadpoolctl==3.8.*" "ml_dtypes==0.5.*")
   if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 13))'; then
     oldest=("numpy==2.1.*" "scipy==1.15.*")  # the first NumPy with wheels for Python 3.13
   fi

@@ -1,6 +1,5 @@
 """Several variables through BLAS, once for each set of series that share their rows."""
 
-import contextlib
 import math
 
 import numpy as np
@@ -45,7 +44,7 @@ def fit_surfaces(problem: Problem) -> Records:
             marked = y[:, first] if rows == len(x) else np.where(present[:, first], 0, np.nan)
             column = None if weights is None else weights[:, first]
             own = Terms(x, marked, column, weighting, options)
-            with SERIAL_BLAS if own.spans(len(series)) else contextlib.nullcontext():
+            with SERIAL_BLAS.when(own.spans(len(series)) > 0):
                 fit = WideFit(own, y if designs == 1 else y[:, series])
                 record, solution[:, series] = fit.records()
         except UndeterminedError as error:
