@@ -161,6 +161,31 @@ def test_a_child_forked_during_a_call_can_make_its_own():
     assert run(code) == "{0}"
 
 
+@linux
+def test_a_fork_does_not_wait_for_a_large_gaussian():
+    code = """
+        def density():
+            return fp.Gaussian(np.zeros(200), covariance=np.eye(200) + 1).logpdf(np.ones((3, 200)))
+
+        def keep_calling():
+            while not done:
+                density()
+
+        signal.alarm(60)
+        done, wanted, codes = False, density(), set()
+        threading.Thread(target=keep_calling).start()
+        for _ in range(20):
+            time.sleep(0.003)
+            if not (child := os.fork()):
+                signal.alarm(60)
+                os._exit(int((density() != wanted).any()))
+            codes.add(os.waitpid(child, 0)[1])
+        done = True
+        print(codes)
+    """
+    assert run(code) == "{0}"
+
+
 @pytest.mark.parametrize("before", ["pass", "threaded_call_is_right()"])
 def test_a_call_at_interpreter_exit_finishes(before):
     code = f"import atexit; {before}; atexit.register(lambda: print(threaded_call_is_right()))"

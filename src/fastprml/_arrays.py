@@ -46,3 +46,13 @@ def run_bounds(ordered: Array) -> Array:
     is_bound = np.ones(len(ordered) + 1, bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_bound[1:-1])
     return is_bound.nonzero()[0]
+
+
+def invert_upper(matrix: Array) -> Array:
+    """Invert an upper triangle in place. It needs no pivoting, so its zeros stay exact."""
+    if (half := len(matrix) // 2) <= 16:
+        matrix[:] = np.linalg.inv(matrix)
+    else:
+        first, second = invert_upper(matrix[:half, :half]), invert_upper(matrix[half:, half:])
+        matrix[:half, half:] = -(first @ matrix[:half, half:]) @ second
+    return matrix

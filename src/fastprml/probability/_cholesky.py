@@ -5,13 +5,15 @@ import math
 
 import numpy as np
 
-from fastprml._arrays import Array
+from fastprml._arrays import Array, invert_upper
 from fastprml._input.refusal import is_not_finite, refuse
+from fastprml._run.blas import SERIAL_BLAS
 from fastprml.probability._kernels import extent
 
 # Rounding leaves a column that depends on the others about this share of its variance, for each
 # dimension. So Cholesky's method can succeed on a singular matrix.
 _NOISE = 16 * 2.0**-52
+_UNTHREADED = 31  # dimensions; past them OpenBLAS may use its threads, which would hang a fork
 
 
 def symmetric(matrix: Array, spacing: float) -> Array:
@@ -37,9 +39,10 @@ def lower_factor(matrix: Array, noise: Array) -> Array | None:
     ``noise`` is the share of each variance that the rounding of the caller's numbers could explain.
     """
     try:
-        if noise.any():
-            np.linalg.cholesky(matrix - np.diag(noise * matrix.diagonal()))
-        factor = np.linalg.cholesky(matrix)
+        with SERIAL_BLAS.when(len(matrix) > _UNTHREADED):
+            if noise.any():
+                np.linalg.cholesky(matrix - np.diag(noise * matrix.diagonal()))
+            factor = np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
         return None
     shares = factor.diagonal() ** 2 / matrix.diagonal()
@@ -57,5 +60,5 @@ def first_dependent(matrix: Array, noise: Array) -> int:
 
 def inverse_factor(factor: Array) -> Array:
     """The inverse of a lower triangle, in C order."""
-    # The transpose needs no pivoting, so this is back substitution and its zeros are exact.
-    return np.ascontiguousarray(np.linalg.inv(factor.T).T)
+    with SERIAL_BLAS.when(len(factor) > _UNTHREADED):
+        return invert_upper(factor.copy().T).T

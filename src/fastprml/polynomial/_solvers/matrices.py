@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastprml._arrays import Array
+from fastprml._arrays import Array, invert_upper
 
 Pair = tuple[Array, Array]  # a high part, and a low part of the size of its rounding error
 
@@ -26,22 +26,13 @@ def inverse_factor(gram: Array) -> Array:
     SciPy has the parts of this, but its BLAS threads would spin against NumPy's.
     """
     if len(gram) <= 1500:
-        return _invert_upper(np.linalg.cholesky(gram).T)
+        return invert_upper(np.linalg.cholesky(gram).T)
     half, out = len(gram) // 2, np.zeros(gram.shape)
     first = out[:half, :half] = inverse_factor(gram[:half, :half])
     corner = product(first.T, gram[:half, half:])
     second = out[half:, half:] = inverse_factor(gram[half:, half:] - product(corner.T, corner))
     out[:half, half:] = -product(product(first, corner), second)
     return out
-
-
-def _invert_upper(matrix: Array) -> Array:
-    if (half := len(matrix) // 2) <= 16:
-        matrix[:] = np.linalg.inv(matrix)
-    else:
-        first, second = _invert_upper(matrix[:half, :half]), _invert_upper(matrix[half:, half:])
-        matrix[:half, half:] = -(first @ matrix[:half, half:]) @ second
-    return matrix
 
 
 def exact_sum(first: Array, second: Array) -> Pair:
