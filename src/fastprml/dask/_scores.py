@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.linalg
 from dask.base import is_dask_collection
 from numpy.typing import ArrayLike
 
@@ -144,9 +145,11 @@ def mutual_information_scores(
             )
             for column, values in zip(columns, held, strict=False)
         ]
-        masses = np.ones(len(labels.values)) if weights is None else weights
-        sums = np.array([np.count_nonzero(masses), masses.sum(dtype=FLOAT64)])
-        norm = float(np.hypot.reduce(masses, dtype=FLOAT64, initial=0))
+        if weights is None:
+            sums, norm = np.full(2, float(len(labels.values))), 0.0
+        else:
+            sums = np.array([np.count_nonzero(weights), weights.sum(dtype=FLOAT64)])
+            norm = float(scipy.linalg.norm(weights.astype(FLOAT64), check_finite=False))
         return checked(_Part(tables, [c.categories is not None for c in held], sums, norm))
 
     def merge(first: _Part, second: _Part) -> _Part:
