@@ -159,9 +159,10 @@ class PolynomialFit(LeastSquaresFit):
         )
         reach = each(fit._beside(self._quantile(level) * self._noise(), readings))
         noise = each(fit._new_noise(y, readings, sample_weight, sigma))
+        middle, radius = (high - low) / 2, (high + low) / 2
 
         def places(scaled: Array, rows: slice) -> Array:
-            return np.asarray((high[rows] - low[rows]) / 2 + (high[rows] + low[rows]) / 2 * scaled)
+            return np.asarray(middle[rows] + radius[rows] * scaled)
 
         def solve(start: int, stop: int) -> Array:
             rows, fitted = slice(start, stop), (self._options, self._design, self._solution)
