@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 from dask.base import is_dask_collection
 from numpy.typing import ArrayLike
 
@@ -148,6 +147,8 @@ def mutual_information_scores(
         if weights is None:
             sums, norm = np.full(2, float(len(labels.values))), 0.0
         else:
+            import scipy.linalg
+
             sums = np.array([np.count_nonzero(weights), weights.sum(dtype=FLOAT64)])
             norm = float(scipy.linalg.norm(weights.astype(FLOAT64), check_finite=False))
         return checked(_Part(tables, [c.categories is not None for c in held], sums, norm))
