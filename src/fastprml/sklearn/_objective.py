@@ -72,11 +72,11 @@ class Objective:
         self.pull = self.stiffness.astype(dtype)[:, None]
         design = self._standardised(rows)
         targets = n_classes, dtype, labels, 1, weights, (None, None, 0.0, 1.0)
-        self.loss, self._clipped = LinearLoss(design, *targets), None
-        self.design, self.shares = design, 1 / n_rows if weights is None else shares(weights)
+        self.loss, self._clipped_loss = LinearLoss(design, *targets), None
+        self.shares = 1 / n_rows if weights is None else shares(weights)
         if careful and squeezed.any():
             design = _clipped(design, np.where(squeezed, _FARTHEST, np.inf))
-            self._clipped = design, LinearLoss(design, *targets)
+            self._clipped_loss = LinearLoss(design, *targets)
         self.all_whitened = not sparse and n_features <= _MOST_WHITENED
         self.whitened: Any = slice(n_features)
         if not self.all_whitened:  # a penalty keeps the others from being flat
@@ -92,10 +92,10 @@ class Objective:
 
     def clipped(self) -> "Objective | None":
         """With the far values brought near, if it has any. Their steep walls stall a search."""
-        if self._clipped is None:
+        if self._clipped_loss is None:
             return None
         other = copy.copy(self)
-        other.design, other.loss = self._clipped
+        other.loss = self._clipped_loss
         return other
 
     def _gram(self, design: Any, weights: Array | None) -> Array:
@@ -178,10 +178,8 @@ class Objective:
 
     def _hessian_diagonal(self, theta: Array) -> Array:
         """Its mean over the classes. A far value counts only while its row is in doubt."""
-        design, offset = (
-            self.design,
-            np.zeros(len(theta) - 1) if self.offset is None else self.offset,
-        )
+        design = self.loss.features
+        offset = np.zeros(len(theta) - 1) if self.offset is None else self.offset
         p = fp.softmax(design @ theta[:-1] + (theta[-1] - offset @ theta[:-1]))
         doubt = (p * (1 - p)).mean(axis=1) * self.shares
         if has(design, "tocsr"):
