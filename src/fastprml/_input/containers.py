@@ -201,6 +201,11 @@ def is_polars_frame(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("polars"), "DataFrame", ()))
 
 
+def polars_like(value: Any) -> Any:
+    """As `as_frame`, but a Polars frame stays itself, which has the same methods and is quicker."""
+    return value if is_polars_frame(value) else as_frame(value)
+
+
 def column_types(value: Any) -> list[Any] | None:
     """Of a frame, or None if it is no frame. Narwhals would take microseconds for each."""
     if is_pandas_frame(value) or is_polars_frame(value):
@@ -217,7 +222,7 @@ def as_matrix(value: Any) -> Array | None:
         return np.asarray(value.to_numpy()) if isinstance(own, np.dtype) else None
     if not own.is_float() and (not own.is_integer() or "128" in str(own)):
         return None
-    frame = value if is_polars_frame(value) else as_frame(value)
+    frame = polars_like(value)
     if frame is not value and frame.implementation.is_pyarrow():  # Narwhals would go row by row
         matrix = np.array([column.to_numpy() for column in frame.to_native().columns]).T
     else:
@@ -250,7 +255,7 @@ def column_names(value: Any) -> list[Any] | None:
         has(value, "__dask_graph__") and has(value, "columns") and value.ndim > 1
     ):
         return list(value.columns.tolist())
-    frame = value if is_polars_frame(value) else as_frame(value)
+    frame = polars_like(value)
     return None if frame is None else list(frame.columns)
 
 

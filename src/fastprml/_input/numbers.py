@@ -8,7 +8,6 @@ import numpy as np
 from fastprml._arrays import FLOAT64, Array, float_type
 from fastprml._input.containers import (
     Column,
-    as_frame,
     column_names,
     column_types,
     columns_of,
@@ -16,7 +15,7 @@ from fastprml._input.containers import (
     if_any,
     is_missing_type,
     is_pandas_frame,
-    is_polars_frame,
+    polars_like,
     read,
 )
 from fastprml._input.integers import EXACT_INTEGERS, are_wide, centred
@@ -61,7 +60,7 @@ def _from_frame(value: Any, name: str) -> Array | None:
         if set(types) <= _REAL_TYPES and (array := value.to_numpy()).dtype in _REAL_TYPES:
             return np.asarray(array)
     elif types and all(dtype.is_float() for dtype in set(types)):
-        return np.asarray((value if is_polars_frame(value) else as_frame(value)).to_numpy())
+        return np.asarray(polars_like(value).to_numpy())
     pairs = zip(column_names(value) or (), columns_of(value) or (), strict=True)
     return np.array([as_numbers(column, f"{name}[{label!r}]") for label, column in pairs]).T
 

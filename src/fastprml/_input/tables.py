@@ -20,6 +20,7 @@ from fastprml._input.containers import (
     is_pandas_frame,
     is_polars_frame,
     narwhals,
+    polars_like,
 )
 from fastprml._input.labels import as_labels
 from fastprml._input.times import public_times
@@ -96,8 +97,7 @@ class Frame:
         by_type: dict[Any, list[int]] = {}
         for i, j in enumerate(chosen.tolist()):
             by_type.setdefault(self._types[j], []).append(i)
-        source = self.given.iloc if is_pandas_frame(self.given) else self.given
-        source = source if hasattr(self.given, "dtypes") else as_frame(source)
+        source = self.given.iloc if is_pandas_frame(self.given) else polars_like(self.given)
         step = _BLOCK // self.rows
         for own, places in by_type.items():
             if str(own).lower().startswith(("int", "uint", "float")):
