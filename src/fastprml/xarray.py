@@ -92,7 +92,9 @@ def fit_polynomial(
             if not array.indexes[along].isin(weights.indexes[along]).all():
                 raise ValueError(f"{name} lacks some of array's {along!r}. Give both the same.")
             weights = weights.reindex({along: array.indexes[along]}, copy=False)
-        array, weights = xr.align(array, weights, join="exact", copy=False, exclude=[along])
+        _, weights = xr.align(array, weights, join="exact", copy=False, exclude=[along])
+        only_theirs = set(weights.indexes) & set(weights.dims) - {along, *array.coords}
+        array = array.assign_coords({key: weights.indexes[key] for key in only_theirs})
         arrays.append(weights if along in weights.dims else weights.expand_dims({along: len(x)}))
 
     def fit_block(*blocks: Array) -> tuple[Array, ...]:

@@ -90,3 +90,10 @@ def test_an_error_counts_in_the_axes_of_the_array_or_says_that_it_counts_in_a_ch
     pytest.importorskip("dask")
     with pytest.raises(ValueError, match=r"^In one chunk.*y\[5, 1\]"):
         adapter.fit_polynomial(array.chunk(site=2), "t", 1).compute()
+
+
+def test_a_coordinate_that_only_the_weights_have_is_kept():
+    array = xr.DataArray(np.arange(12.0).reshape(6, 2), dims=["t", "site"])
+    weights = xr.ones_like(array).assign_coords(site=["a", "b"])
+    fit = adapter.fit_polynomial(array, "t", 1, sample_weight=weights)
+    assert fit["site"].values.tolist() == ["a", "b"]
