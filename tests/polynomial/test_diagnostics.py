@@ -67,6 +67,38 @@ def test_no_root_several_roots_and_no_bound():
         fp.fit_polynomial(x, x, 1, sigma=1 + x).inverse(2)
 
 
+def test_the_ends_of_a_range_far_from_zero_are_read_back(rng):
+    for _ in range(50):
+        x = np.sort(2000 + rng.uniform(-0.01, 0.01, 12))
+        fit = fp.fit_polynomial(x, x - 2000 + rng.normal(0, 1e-5, 12), 2)
+        np.testing.assert_array_equal(fit.inverse(fit(x[[0, -1]]))[0], x[[0, -1]])
+
+
+@pytest.mark.parametrize("degree", [1, 2, 3, 6, 14])
+def test_readings_off_noisy_curves_agree_with_a_scan_of_the_band(isa, rng, degree):
+    x, grid = np.linspace(-1, 1, 40), np.arange(-30_000, 30_001) / 10_000
+    fitted, read = abs(grid) <= 1, 0
+    for noise in (0.01, 0.1, 0.3, 1):
+        fit = fp.fit_polynomial(x, np.tanh(2 * x) + rng.normal(0, noise, 40), degree)
+        curve, (floor, ceiling) = fit(grid[fitted]), fit.prediction_interval(grid)
+        readings = rng.uniform(-1, 1, 21)
+        roots = np.diff(curve > readings[:, None]).sum(axis=1)
+        for reading in readings[roots > 1]:
+            with pytest.raises(ValueError, match="more than one x"):
+                fit.inverse(reading)
+        assert np.isnan(fit.inverse(readings[roots == 0])).all()
+        readings = readings[roots == 1]
+        for reading, found, *bounds in zip(readings, *fit.inverse(readings), strict=True):
+            holds = (floor <= reading) & (reading <= ceiling)
+            first, last = grid[holds & fitted][[0, -1]]
+            lower = grid[~holds & (grid < first)].max(initial=-3)
+            upper = grid[~holds & (grid > last)].min(initial=3)
+            assert fit(found) == pytest.approx(reading, abs=1e-13)
+            np.testing.assert_allclose(np.clip(bounds, -3, 3), [lower, upper], atol=1e-4)
+            read += 1
+    assert read > 20
+
+
 def test_many_curves_and_times_are_read_backwards(rng):
     x = np.arange(20.0)
     y = x[:, None] * [1, 2] + rng.normal(0, 0.1, (20, 2))

@@ -12,10 +12,9 @@ from fastprml._input.axes import Axis, check_rows, in_order_of
 from fastprml._input.options import NanPolicy, non_negative_number, omits_missing, whole_number
 from fastprml._input.refusal import refuse
 from fastprml._input.times import public_times
-from fastprml._run.helpers import map_blocks
+from fastprml._run.memory import empty
 from fastprml.polynomial._abscissa import Abscissa, read_x, x_at
 from fastprml.polynomial._groups import read_groups, series_of
-from fastprml.polynomial._inverse import read_backwards
 from fastprml.polynomial._records import (
     BUILDS,
     HIGHEST,
@@ -36,8 +35,6 @@ from fastprml.polynomial._samples import (
 from fastprml.polynomial._solvers import Problem
 from fastprml.polynomial._solvers.kernel import evaluate, evaluate_by_row, fit_curves, fit_groups
 from fastprml.polynomial._statistics import SAFE_SQUARES, LeastSquaresFit, Values, power_name
-
-_READINGS_IN_A_BLOCK = 4096
 
 
 class PolynomialFit(LeastSquaresFit):
@@ -150,45 +147,22 @@ class PolynomialFit(LeastSquaresFit):
         refuse(readings, "y", np.isinf, "Pass finite readings.")
 
         def each(values: Values) -> Array:
-            return np.broadcast_to(values, readings.shape).reshape(-1, 1)
+            return np.broadcast_to(values, readings.shape).ravel()
 
         numbers = np.arange(self._solution.shape[1], dtype=FLOAT64)
-        series = np.nan_to_num(each(fit._beside(numbers, readings)), nan=-1).astype(np.intp)
-        low, high = (
-            each(fit._beside(self._design[end], readings)) for end in (MINUS_LOWEST, HIGHEST)
-        )
-        reach = each(fit._beside(self._quantile(level) * self._noise(), readings))
+        series = each(np.nan_to_num(fit._beside(numbers, readings), nan=-1).astype(np.intp))
         noise = each(fit._new_noise(y, readings, sample_weight, sigma))
-        middle, radius = (high - low) / 2, (high + low) / 2
-
-        def places(scaled: Array, rows: slice) -> Array:
-            return np.asarray(middle[rows] + radius[rows] * scaled)
-
-        def solve(start: int, stop: int) -> Array:
-            rows, fitted = slice(start, stop), (self._options, self._design, self._solution)
-
-            def at(quantity: int, scaled: Array) -> Array:
-                own = np.broadcast_to(series[rows], scaled.shape)
-                return evaluate_by_row(quantity, *fitted, places(scaled, rows), own)
-
-            return read_backwards(
-                readings.flat[rows],
-                self.degree,
-                lambda scaled: at(VALUE, scaled),
-                lambda scaled: reach[rows] * np.hypot(at(SPREAD, scaled), noise[rows]),
-            )
-
-        with np.errstate(all="ignore"):
-            found = np.concatenate(map_blocks(solve, readings.size, _READINGS_IN_A_BLOCK))
-            advice = (
-                ", which the curve takes at more than one x in the fitted range. "
-                "Fit a range where it only rises or only falls."
-            )
-            refuse(readings, "y", np.isinf(found[:, 0]), advice)
-            x, lower, upper = (
-                x_at(part, self._abscissa).reshape(readings.shape)
-                for part in places(found, slice(None)).T
-            )
+        records = np.ascontiguousarray(self._design), np.ascontiguousarray(self._solution)
+        reach, found = self._quantile(level) * self._noise(), empty((3, readings.size), FLOAT64)
+        BUILDS[FLOAT64].read_backwards(
+            self.degree, *records, reach[None], series, each(readings), noise, found
+        )
+        advice = (
+            ", which the curve takes at more than one x in the fitted range. "
+            "Fit a range where it only rises or only falls."
+        )
+        refuse(readings, "y", np.isinf(found[0]), advice)
+        x, lower, upper = (x_at(part, self._abscissa).reshape(readings.shape) for part in found)
         return (
             (x.item(), lower.item(), upper.item())
             if x.shape == () and x.dtype.kind == "f"

@@ -152,19 +152,26 @@ cdef inline bint cancels(vec x, Fields basis, Fields a, int terms) noexcept nogi
     return any_lane(bound > size * 256.0)
 
 
+cdef bint cancels_within(vec low, vec high, Fields basis, Fields a, int terms) noexcept nogil:
+    cdef int i
+    for i in range(PROBES):
+        if cancels(probe(low, high, i), basis, a, terms):
+            return True
+    return False
+
+
 cdef bint any_cancels(
     cnp.ndarray design, cnp.ndarray solution, int terms, Py_ssize_t series, Py_ssize_t stop
 ) noexcept nogil:
     cdef Fields ends, basis, a
-    cdef int count, i
+    cdef int count
     while series < stop:
         count = min(stop - series, <Py_ssize_t> LANES)
         ends = fields_of(design, 0, series, count)
         basis = fields_of(design, DESIGN_SCALARS, series, count)
         a = fields_of(solution, SOLUTION_SCALARS + terms, series, count)
-        for i in range(PROBES):
-            if cancels(probe(-field(ends, MINUS_LOWEST), field(ends, HIGHEST), i), basis, a, terms):
-                return True
+        if cancels_within(-field(ends, MINUS_LOWEST), field(ends, HIGHEST), basis, a, terms):
+            return True
         series += count
     return False
 

@@ -140,6 +140,17 @@ class Kernels(Protocol):
         series: Array,
         out: Array,
     ) -> None: ...
+    def read_backwards(
+        self,
+        degree: int,
+        design: Array,
+        solution: Array,
+        reach: Array,
+        series: Array,
+        y: Array,
+        noise: Array,
+        out: Array,
+    ) -> None: ...
     def standard_errors(
         self, design: Array, solution: Array, known_noise: bool, out: Array
     ) -> int: ...
