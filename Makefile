@@ -5,8 +5,10 @@ SOURCES := pyproject.toml meson.build meson.options \
 	$(shell find src -type f -not -name '*.pyc' -not -name '*.so')
 SEED ?= 0
 
+WIDEST := $(shell grep -qs avx512bw /proc/cpuinfo && echo avx512 || echo avx2)
 # Without AVX-512 in the CPU, the tests run the same 512-bit lane logic on an emulated build.
-EMULATED ?= $(shell grep -qs avx512bw /proc/cpuinfo && echo false || echo true)
+EMULATED ?= $(if $(filter avx512,$(WIDEST)),false,true)
+TESTED := $(VENV)/$(if $(filter true,$(EMULATED)),emulated,installed)
 # Benchmarks run with the BLAS kernels that suit the CPU, whatever the environment pins.
 TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 PYTEST := $(BIN)/python -m pytest --numprocesses=auto --dist=worksteal
@@ -19,10 +21,10 @@ ACTIVE := PATH="$(abspath $(BIN)):$$PATH"
 demo: $(VENV)/group-demo $(VENV)/installed
 	$(BIN)/python examples/quickstart.py
 
-test: $(VENV)/group-test $(VENV)/$(if $(filter true,$(EMULATED)),emulated,installed)
+test: $(VENV)/group-test $(TESTED)
 	$(PYTEST) $(ARGS)
 
-lint: $(VENV)/group-lint $(VENV)/group-adapters $(VENV)/installed
+lint: $(VENV)/group-lint $(VENV)/group-adapters $(TESTED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(ACTIVE) cython-lint src
@@ -67,8 +69,8 @@ races: $(VENV)/group-test $(VENV)/installed build/races
 # two kinds would keep every vector in memory, and make the build seven times as long.
 build/sanitized: FLAGS = -fno-sanitize-recover=all -ftrivial-auto-var-init=pattern \
 	-fno-sanitize-address-use-after-scope -fno-sanitize=null,vptr,object-size,pointer-overflow
-build/sanitized: OPTIONS = b_sanitize=address,undefined checked=true
-build/races: OPTIONS = b_sanitize=thread baseline_only=true
+build/sanitized: OPTIONS = b_sanitize=address,undefined checked=true widest=$(WIDEST)
+build/races: OPTIONS = b_sanitize=thread widest=baseline
 build/sanitized build/races: $(SOURCES) $(VENV)/created
 	rm -rf $@
 	CXXFLAGS="-g1 $(FLAGS)" $(BIN)/python -m pip install --no-deps --target $@ . \

@@ -42,10 +42,12 @@ if host_machine.cpu_family() == 'x86_64'
   sse4 = ['-msse4.2', '-mpopcnt']
   avx2 = sse4 + ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2']
   avx512 = avx2 + ['-mavx512f', '-mavx512cd', '-mavx512dq', '-mavx512bw', '-mavx512vl']
-  instruction_sets = {'baseline': sse4, 'avx2': avx2, 'avx512': avx512}
-endif
-if get_option('baseline_only')
-  instruction_sets = {'baseline': instruction_sets['baseline']}
+  foreach isa, flags : {'baseline': sse4, 'avx2': avx2, 'avx512': avx512}
+    instruction_sets += {isa: flags}
+    if isa == get_option('widest')
+      break
+    endif
+  endforeach
 endif
 if get_option('emulated')
   instruction_sets += {'emulated': ['-DXSIMD_WITH_EMULATED=1', '-DXSIMD_DEFAULT_ARCH=emulated<512>', '-O1']}
