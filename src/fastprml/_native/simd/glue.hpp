@@ -9,7 +9,6 @@
 namespace glue {
 using vec = xsimd::batch<REAL>;
 using word = xsimd::as_unsigned_integer_t<REAL>;
-constexpr std::size_t half = vec::size / 2;
 
 #if XSIMD_WITH_AVX512BW && !XSIMD_WITH_EMULATED
 CYTHON_INLINE __mmask64 first_bytes(std::size_t count) { return _bzhi_u64(~0ull, count * sizeof(REAL)); }
@@ -19,6 +18,23 @@ CYTHON_INLINE vec load_first(const REAL* from, std::size_t count, vec fill) {
 }
 CYTHON_INLINE void store_first(REAL* to, std::size_t count, vec x) {
     _mm512_mask_storeu_epi8(to, first_bytes(count), xsimd::bitwise_cast<word>(x));
+}
+#elif XSIMD_WITH_AVX2 && !XSIMD_WITH_EMULATED
+CYTHON_INLINE vec load_first(const REAL* from, std::size_t count, vec fill) {
+    auto first = _mm256_cmpgt_epi32(_mm256_set1_epi32(count * sizeof(REAL) / 4), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    auto loaded = _mm256_blendv_epi8(xsimd::bitwise_cast<word>(fill), _mm256_maskload_epi32((const int*) from, first), first);
+    return xsimd::bitwise_cast<REAL>(xsimd::batch<word>(loaded));
+}
+// By halves, quarters and eighths: a masked store is slow on AMD.
+CYTHON_INLINE void store_first(REAL* to, std::size_t count, vec x) {
+    if (count >= vec::size) return x.store_unaligned(to);
+    std::size_t bytes = count * sizeof(REAL);
+    char* at = (char*) to;
+    __m256i whole = xsimd::bitwise_cast<word>(x);
+    __m128i rest = _mm256_castsi256_si128(whole);
+    if (bytes & 16) _mm_storeu_si128((__m128i*) at, rest), rest = _mm256_extracti128_si256(whole, 1), at += 16;
+    if (bytes & 8) _mm_storel_epi64((__m128i*) at, rest), rest = _mm_srli_si128(rest, 8), at += 8;
+    if (bytes & 4) _mm_store_ss((float*) at, _mm_castsi128_ps(rest));
 }
 #else
 CYTHON_INLINE vec load_first(const REAL* from, std::size_t count, vec fill) {
@@ -34,11 +50,27 @@ CYTHON_INLINE void store_first(REAL* to, std::size_t count, vec x) {
 }
 #endif
 
-template <int A, int B> struct zipped {
-    static constexpr word get(std::size_t i, std::size_t n) { return i / 2 + (i % 2 ? n + B * half : A * half); }
+// A span is the part of a vector within which a shuffle of two is one instruction.
+#if XSIMD_WITH_AVX2 && !XSIMD_WITH_AVX512F && !XSIMD_WITH_EMULATED
+constexpr std::size_t span = vec::size / 2;
+CYTHON_INLINE vec load_spans(const REAL* from, std::ptrdiff_t gap) {
+    return xsimd::bitwise_cast<REAL>(xsimd::batch<float>(_mm256_loadu2_m128((const float*) (from + gap), (const float*) from)));
+}
+CYTHON_INLINE void store_spans(REAL* to, std::ptrdiff_t gap, vec x) {
+    _mm256_storeu2_m128((float*) (to + gap), (float*) to, xsimd::bitwise_cast<float>(x));
+}
+#else
+constexpr std::size_t span = vec::size;
+CYTHON_INLINE vec load_spans(const REAL* from, std::ptrdiff_t) { return vec::load_unaligned(from); }
+CYTHON_INLINE void store_spans(REAL* to, std::ptrdiff_t, vec x) { x.store_unaligned(to); }
+#endif
+
+// Each of these works on every S lanes apart.
+template <int A, int B, std::size_t S = span> struct zipped {
+    static constexpr word get(std::size_t i, std::size_t n) { return i / S * S + i % S / 2 + (i % 2 ? n + B * S / 2 : A * S / 2); }
 };
-template <int A, int B> struct unzipped {
-    static constexpr word get(std::size_t i, std::size_t n) { return i < half ? 2 * i + A : n + 2 * (i - half) + B; }
+template <int A, int B, std::size_t S = span> struct unzipped {
+    static constexpr word get(std::size_t i, std::size_t n) { return i / S * S + 2 * i % S + (i % S < S / 2 ? A : n + B); }
 };
 template <class Pattern> CYTHON_INLINE vec shuffle(vec a, vec b) {
     return xsimd::shuffle(a, b, xsimd::make_batch_constant<word, Pattern>());
