@@ -145,7 +145,7 @@ cdef void process_rows(
         work.row_stats[NEXT_PEAK][i] = work.row_stats[NEXT_OTHER_PEAK][i] = NOT_A_NUMBER
     panel.first, panel.stop, panel.writes = start, stop, job.result.rows.data != NULL
     while panel.first < stop and work.totals.valid:
-        panel.count = min(panel.capacity, stop - panel.first)
+        panel.count = rows_in_panel(panel, &job.logits)
         panel.lines = whole_vectors(panel.count) // LANES if panel.across else panel.count
         process_panel(job, work)
         panel.first += panel.count

@@ -70,6 +70,14 @@ cdef Py_ssize_t plan_panel(Panel* panel, const Table* logits, Py_ssize_t rows) n
     return panel.capacity // LANES * panel.pitch
 
 
+cdef inline Py_ssize_t rows_in_panel(const Panel* panel, const Table* logits) noexcept nogil:
+    # Long columns are read where they lie, so a panel ends where they do, as at an image's end.
+    cdef Py_ssize_t count = min(panel.capacity, panel.stop - panel.first)
+    if logits.by_columns and logits.rows.shape[0] >= 8 * LANES:
+        return min(count, run_from(&logits.rows, panel.first))
+    return count
+
+
 cdef inline bint are_crowded(const Table* table, const Panel* panel) noexcept nogil:
     # Whether the caches cannot hold the next panel's columns as well. They hold few where results
     # are written too, or where a stride of a large power of two puts them all in the same sets.
