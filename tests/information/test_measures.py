@@ -238,6 +238,23 @@ def test_pseudocount_is_added_to_both(isa, rng, name, shape):
             call(name, p, bad, pseudocount=0.5)
 
 
+@pytest.mark.parametrize("name", ["entropy", *DIVERGENCES])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])
+@pytest.mark.parametrize("shape", [(40_001, 5), (9000, 27), (2500, 128)])
+def test_the_columns_of_a_tall_table_share_their_bins(isa, threads, rng, name, dtype, shape):
+    p, q = rng.integers(1, 50, (2, *shape)).astype(dtype)
+    q[:, 1], p[7, 2], q[-1, 2] = p[:, 1] + (p[:, 1] == 9), 10**8, 10**8
+    found = []
+    for count in (1, 3):
+        threads(count)
+        found.append(call(name, p, q, axis=0))
+    np.testing.assert_array_equal(*found)
+    np.testing.assert_allclose(found[0], twin(name, p, q, 0), 1e-5 if dtype == "f4" else 1e-10)
+    p[-2, -1] = -1
+    with pytest.raises(ValueError, match="is -1"):
+        call(name, p, q, axis=0)
+
+
 def test_one_reference_broadcasts_over_a_batch(rng):
     p, q = rng.random((6, 4)), rng.random(4)
     right = stats.entropy(p, q[None], axis=1)

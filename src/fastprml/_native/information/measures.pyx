@@ -9,7 +9,7 @@ from cython cimport floating
 from fastprml._native.information.terms cimport (
     LARGEST_TOTAL, LIFT, SMALLEST_DIVERGENCE, SMALLEST_TOTAL, Measure,
 )
-from fastprml._native.run.pool cimport Block, add_up, launch, limited, plan
+from fastprml._native.run.pool cimport Block, Plan, add_up, launch, limited, plan
 from fastprml._native.simd.logarithm cimport log_normal, logarithm
 from fastprml._native.simd.vector cimport (
     LANES, NOT_A_NUMBER, SMALLEST_NORMAL, all_lanes, load, load_first, mask, real, splat, store,
@@ -31,6 +31,7 @@ cdef struct Batch:
     Operand p_rows, q_rows
     Run out
     double* totals
+    Across* known
     real unit
     bint only_failed, short_rows, across
 
@@ -83,7 +84,7 @@ cdef bint measure_block(const void* address, Block* block) noexcept nogil:
         elif batch.short_rows:
             measure_short_rows(&job, count, results, row_totals)
         else:
-            measure_across(&job, count, results, row_totals)
+            measure_across(&job, count, batch.known, results, row_totals)
         for i in range(count if batch.unit != 1 else 0):
             results[i] = results[i] / batch.unit
         for i in range(count if job.pseudocount else 0):
@@ -114,6 +115,7 @@ def rows(
     cdef Walk walk
     cdef Batch batch
     cdef Measuring* job = &batch.first_row
+    cdef Across known
     cdef double failed
     job[0] = new_measuring(measure, p, q, pseudocount)
     plan_walk(&walk, p, cnp.PyArray_NDIM(p) - 1, False)
@@ -134,10 +136,15 @@ def rows(
     cdef Py_ssize_t unit_rows = (
         min(max(2**24 // job.bins // 8 * 8, 8), <Py_ssize_t> TILE_ROWS) if batch.across else 1
     )
-    add_up(
-        measure_block, &batch,
-        limited(plan(count, (job.bins + 8) * cost_of(job.measure)), 1, count, unit_rows), &failed, 1
+    cdef Plan blocks = limited(
+        plan(count, (job.bins + 8) * cost_of(job.measure)), 1, count, unit_rows
     )
+    cdef Plan segments = plan(job.bins, count * cost_of(job.measure))
+    batch.known = NULL
+    if batch.across and not batch.short_rows and count == line <= TILE_ROWS and segments.count > 1:
+        share_bins(job, count, segments, &known)
+        batch.known, blocks = &known, limited(plan(count, 1), count, count, 1)
+    add_up(measure_block, &batch, blocks, &failed, 1)
     return failed > 0
 
 
@@ -149,10 +156,7 @@ cdef struct LongRow:
 
 cdef bint segment_block(const void* address, Block* block) noexcept nogil:
     cdef const LongRow* row = <const LongRow*> address
-    cdef Measuring job = row.whole
-    job.p.start += block.start * job.p.stride
-    job.q.start += block.start * job.q.stride
-    job.bins = block.stop - block.start
+    cdef Measuring job = segment_of(&row.whole, block)
     scan_row(&job, row.kind, row.scale_p, row.scale_q, <RowSums*> block.part)
     return True
 

@@ -5,6 +5,7 @@
 from fastprml._native.information.terms cimport (
     CROSS_ENTROPY, ENTROPY, JS, KL, PSI, Measure, Sums, add_term, no_sums,
 )
+from fastprml._native.run.pool cimport Block
 from fastprml._native.simd.vector cimport (
     LANES, NOT_A_NUMBER, lane_sum, load, load_first, minimum, prefetch, real, select, splat, vec,
 )
@@ -40,6 +41,14 @@ cdef Measuring new_measuring(
     job.measure, job.p, job.q = <Measure> measure, last_axis(p), last_axis(q)
     job.bins, job.pseudocount = cnp.PyArray_DIM(p, cnp.PyArray_NDIM(p) - 1), pseudocount
     job.p_ahead = job.q_ahead = 0
+    return job
+
+
+cdef inline Measuring segment_of(const Measuring* whole, const Block* block) noexcept nogil:
+    cdef Measuring job = whole[0]
+    job.p.start += block.start * job.p.stride
+    job.q.start += block.start * job.q.stride
+    job.bins = block.stop - block.start
     return job
 
 

@@ -5,8 +5,9 @@
 from libc.stdlib cimport llabs
 
 from fastprml._native.information.terms cimport ENTROPY, Measure, Sums, finish, no_sums
+from fastprml._native.run.pool cimport Block, Plan, add_up
 from fastprml._native.simd.transposing cimport transpose_tiles
-from fastprml._native.simd.vector cimport LANES, prefetch, real, splat, store
+from fastprml._native.simd.vector cimport LANES, prefetch, real, splat, store, vec
 
 cdef enum:
     CACHED_BYTES = 1 << 18
@@ -128,62 +129,115 @@ cdef void finish_tile(
         store(totals + v * LANES, whole[v].p)
 
 
-cdef void measure_across(
-    const Measuring* job, Py_ssize_t rows, real* results, real* totals
+cdef void scan_across(
+    const Measuring* job, Py_ssize_t rows, Totals* whole, Sums* sums
 ) noexcept nogil:
-    # At most TILE_ROWS long rows that lie side by side in memory, which are read twice.
+    # One pass over at most TILE_ROWS long rows that lie side by side in memory. It fills `sums`
+    # from the totals in `whole` or, if it is NULL, finds those.
     cdef real p[CHUNK + 16]
     cdef real q[CHUNK + 16]
-    cdef Totals whole[TILE_VECTORS]
     cdef Totals recent[TILE_VECTORS]
-    cdef Sums sums[TILE_VECTORS]
     cdef Sums parts[TILE_VECTORS]
     cdef Sums latest
     cdef Strip strip
-    cdef Py_ssize_t v, first, vectors = (rows + LANES - 1) // LANES
+    cdef Py_ssize_t v, first = 0, vectors = (rows + LANES - 1) // LANES
     cdef Py_ssize_t depth = min(CHUNK // (vectors * LANES), <Py_ssize_t> LANE_RUN)
     cdef bint both = job.measure != ENTROPY, settle
     cdef Packing packing = packing_of(job, rows)
     strip.tail = 0
     cdef bint stays_cached = job.bins * rows * (1 + both) * sizeof(real) <= CACHED_BYTES
     for v in range(vectors):
-        whole[v].p = whole[v].q = recent[v].p = recent[v].q = splat(0)
-        sums[v] = parts[v] = no_sums()
-    for summing in range(2):
-        first = 0
-        while first < job.bins:
-            strip.count = min(depth, job.bins - first)
-            strip.step = read_tile(
-                job.p, job.p_ahead, first, strip.count, rows, packing, job.pseudocount, p
-            ).step
-            if both:
-                read_tile(job.q, job.q_ahead, first, strip.count, rows, packing, job.pseudocount, q)
-            first += strip.count
-            if stays_cached:  # then the next rows are fetched while these are computed
-                hint_at(job, &strip, rows, first - strip.count)
-            else:
-                hint_at(job, &strip, 0, first)
-            # Sums in three levels keep the rounding of a very long row small.
-            settle = first == job.bins or first // depth % (LANE_RUN // 4) == 0
-            for v in range(vectors):
-                strip.p, strip.q = p + v * LANES, q + v * LANES
-                if summing:
-                    sum_strip(job.measure, &strip, whole[v].p, whole[v].q, &latest, NULL)
-                elif not stays_cached:
-                    prefetch_strip(&strip, both)
-                strip.p_hint += LANES * job.p_ahead
-                strip.q_hint += LANES * job.q_ahead
-                if summing:
-                    add_sums(&parts[v], &latest)
-                    if settle:
-                        add_sums(&sums[v], &parts[v])
-                        parts[v] = no_sums()
-                    continue
-                recent[v].p = recent[v].p + checked_total(strip.p, strip.count, strip.step)
-                if both:
-                    recent[v].q = recent[v].q + checked_total(strip.q, strip.count, strip.step)
+        if sums:
+            sums[v] = parts[v] = no_sums()
+        else:
+            whole[v] = recent[v] = Totals(splat(0), splat(0), splat(0))
+    while first < job.bins:
+        strip.count = min(depth, job.bins - first)
+        strip.step = read_tile(
+            job.p, job.p_ahead, first, strip.count, rows, packing, job.pseudocount, p
+        ).step
+        if both:
+            read_tile(job.q, job.q_ahead, first, strip.count, rows, packing, job.pseudocount, q)
+        first += strip.count
+        if stays_cached:  # then the next rows are fetched while these are computed
+            hint_at(job, &strip, rows, first - strip.count)
+        else:
+            hint_at(job, &strip, 0, first)
+        # Sums in three levels keep the rounding of a very long row small.
+        settle = first == job.bins or first // depth % (LANE_RUN // 4) == 0
+        for v in range(vectors):
+            strip.p, strip.q = p + v * LANES, q + v * LANES
+            if sums:
+                sum_strip(job.measure, &strip, whole[v].p, whole[v].q, &latest, NULL)
+            elif not stays_cached:
+                prefetch_strip(&strip, both)
+            strip.p_hint += LANES * job.p_ahead
+            strip.q_hint += LANES * job.q_ahead
+            if sums:
+                add_sums(&parts[v], &latest)
                 if settle:
-                    whole[v].p = whole[v].p + recent[v].p
-                    whole[v].q = whole[v].q + recent[v].q if both else whole[v].p
-                    recent[v].p = recent[v].q = splat(0)
-    finish_tile(job.measure, sums, whole, vectors, results, totals)
+                    add_sums(&sums[v], &parts[v])
+                    parts[v] = no_sums()
+                continue
+            recent[v].p = recent[v].p + checked_total(strip.p, strip.count, strip.step)
+            if both:
+                recent[v].q = recent[v].q + checked_total(strip.q, strip.count, strip.step)
+            if settle:
+                whole[v].p = whole[v].p + recent[v].p
+                whole[v].q = whole[v].q + recent[v].q if both else whole[v].p
+                recent[v].p = recent[v].q = splat(0)
+
+
+cdef struct Across:  # what the two passes find
+    Totals whole[TILE_VECTORS]
+    Sums sums[TILE_VECTORS]
+
+
+cdef void measure_across(
+    const Measuring* job, Py_ssize_t rows, Across* known, real* results, real* totals
+) noexcept nogil:
+    # `known` is NULL, unless `share_bins` has made the passes.
+    cdef Across found
+    if not known:
+        known = &found
+        scan_across(job, rows, found.whole, NULL)
+        scan_across(job, rows, found.whole, found.sums)
+    finish_tile(job.measure, known.sums, known.whole, (rows + LANES - 1) // LANES, results, totals)
+
+
+cdef struct SharedBins:
+    Measuring job
+    Py_ssize_t rows
+    Totals* whole  # NULL in the pass that finds them
+    Py_ssize_t width  # of a block's part
+
+
+cdef bint shared_bins_block(const void* address, Block* block) noexcept nogil:
+    cdef const SharedBins* task = <const SharedBins*> address
+    cdef Measuring job = segment_of(&task.job, block)
+    cdef Across found
+    cdef const real* numbers = <real*> found.sums if task.whole else <real*> found.whole
+    cdef Py_ssize_t i
+    if task.whole:
+        scan_across(&job, task.rows, task.whole, found.sums)
+    else:
+        scan_across(&job, task.rows, found.whole, NULL)
+    for i in range(task.width):
+        block.part[i] = numbers[i]
+    return True
+
+
+cdef int share_bins(const Measuring* job, Py_ssize_t rows, Plan blocks, Across* found) except -1:
+    # Both passes, for so few rows that the threads take segments of them all.
+    cdef double[4 * TILE_ROWS] added
+    cdef SharedBins task = SharedBins(job[0], rows, NULL, 0)
+    cdef Py_ssize_t i, lanes = (rows + LANES - 1) // LANES * LANES
+    cdef real* numbers
+    for _ in range(2):
+        numbers = <real*> found.sums if task.whole else <real*> found.whole
+        task.width = lanes * ((sizeof(Sums) if task.whole else sizeof(Totals)) // sizeof(vec))
+        add_up(shared_bins_block, &task, blocks, added, task.width)
+        for i in range(task.width):
+            numbers[i] = added[i]
+        task.whole = found.whole
+    return 0
