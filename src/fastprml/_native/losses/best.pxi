@@ -14,6 +14,7 @@ from fastprml._native.simd.vector cimport (
 
 cdef enum:
     MOST_COUNTED = 192  # candidates; counting takes their square
+    MOST_PLACED = 48  # classes of rows that lie across the lanes
 
 
 cdef struct Best:
@@ -85,6 +86,31 @@ cdef void order(Candidates among, Py_ssize_t count, Best best) noexcept nogil:
             by_place[<int> places[i - first]] = i
     for i in range(best.size):
         best.values[i], best.classes[i] = among.values[by_place[i]], among.classes[by_place[i]]
+
+
+cdef void place_across(const real* z, Py_ssize_t width, real* places) noexcept nogil:
+    # The place of every class, for a line with a row in each lane. A row with NaN gets nonsense.
+    cdef Py_ssize_t j, k
+    cdef vec own, earlier, later
+    for k in range(width):
+        own, earlier, later = load(z + k * LANES), splat(0), splat(0)
+        for j in range(k):
+            earlier = plus_where(load(z + j * LANES) >= own, earlier, splat(1))
+        for j in range(k + 1, width):
+            later = plus_where(load(z + j * LANES) > own, later, splat(1))
+        store(places + k * LANES, earlier + later)
+
+
+cdef void take_placed(
+    const real* z, const real* places, Py_ssize_t width, Best best
+) noexcept nogil:
+    # From one lane of what `place_across` gave.
+    cdef int[MOST_PLACED] by_place
+    cdef Py_ssize_t i
+    for i in range(width):
+        by_place[<int> places[i * LANES]] = i
+    for i in range(best.size):
+        best.values[i], best.classes[i] = z[by_place[i] * LANES], by_place[i]
 
 
 cdef real bar_for(const real* z, Py_ssize_t length, Candidates spare, Best best) noexcept nogil:

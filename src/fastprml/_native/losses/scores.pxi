@@ -43,15 +43,21 @@ cdef void write_best(const ScoreJob* job, Work* work, Py_ssize_t row) noexcept n
     cdef Best best = Best(
         <real*> locate(&job.top_values, at), <int64_t*> locate(&job.top_classes, at), job.top_k
     )
-    if work.panel.across:
+    cdef Candidates spare = Candidates(work.buffers[1], <uint32_t*> work.buffers[2])
+    cdef bint placed = work.panel.across and width <= MOST_PLACED
+    if placed and not row % LANES:
+        place_across(z, width, work.panel.spare)
+    if work.row_stats[GAIN][row] != work.row_stats[GAIN][row]:  # the row is no distribution
+        for i in range(best.size):
+            best.values[i], best.classes[i] = z[i * LANES if work.panel.across else i], i
+    elif placed:
+        take_placed(z, work.panel.spare + row % LANES, width, best)
+    elif work.panel.across:
         for i in range(width):
             work.panel.spare[i] = z[i * LANES]
-        z = work.panel.spare
-    if work.row_stats[GAIN][row] == work.row_stats[GAIN][row]:
-        find_best(z, width, Candidates(work.buffers[1], <uint32_t*> work.buffers[2]), best)
-    else:  # the row is no distribution
-        for i in range(best.size):
-            best.values[i], best.classes[i] = z[i], i
+        find_best(work.panel.spare, width, spare, best)
+    else:
+        find_best(z, width, spare, best)
     for i in range(best.size):
         best.values[i] = log_share(work, row, best.values[i])
 
