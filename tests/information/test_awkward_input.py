@@ -158,9 +158,18 @@ def test_bad_options_are_named():
         fp.surprisal(fp.histogram([]))
 
 
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_threads_share_the_sort_of_a_long_column(threads, rng, count):
+    x = np.where(rng.random(300_001) < 0.1, np.nan, rng.poisson(1000, 300_001))
+    threads(count)
+    _binning.sort_in_place(ordered := x.copy())
+    np.testing.assert_array_equal(ordered, np.sort(x))
+
+
 @pytest.mark.parametrize("shape", [(101,), (1000,), (3, 333)])
 def test_sorting_in_pieces(monkeypatch, shape):
     monkeypatch.setattr(_binning, "_LONGEST_SORT", 50)
+    monkeypatch.setattr(_binning, "_SHARED_SORT", 20)
     values = np.random.default_rng(3).normal(size=shape).round(1)
     values[values > 1] = np.nan
     expected = np.sort(values)

@@ -8,11 +8,11 @@ from fastprml._arrays import FLOAT32, FLOAT64, Array
 from fastprml._input.integers import rounded_down
 from fastprml._input.numbers import as_numbers
 from fastprml._input.refusal import describe
-from fastprml._run.helpers import map_blocks
+from fastprml._run.helpers import free_threads, map_blocks
 from fastprml.information._bin_times import as_samples
 from fastprml.information._kernels import COUNTING, QUANTILES, readable_type
 
-_LONGEST_SORT = 2**24
+_LONGEST_SORT, _SHARED_SORT = 2**24, 2**16
 _LEAST_HEAP, _FENCE = 20, 2.0**-10  # samples of one value; a share of the way to the next value
 
 
@@ -68,12 +68,12 @@ def uniform_edges(low: float, high: float, bins: int, name: str) -> Array:
 
 
 def sort_in_place(values: Array) -> None:
-    """Sort along the last axis. A long row goes in pieces, between which Ctrl-C is heard."""
-    if values.shape[-1] <= _LONGEST_SORT:
+    """Sort along the last axis. Long rows go in pieces, for threads and for Ctrl-C to be heard."""
+    if values.shape[-1] <= _SHARED_SORT or not values.size:
         values.sort()
         return
-    pieces = list(values.reshape(-1, values.shape[-1]))
-    while len(pieces[-1]) > _LONGEST_SORT:
+    pieces, wanted = list(values.reshape(-1, values.shape[-1])), free_threads()
+    while len(pieces[-1]) > (_SHARED_SORT if len(pieces) < wanted else _LONGEST_SORT):
         for piece in pieces:
             piece.partition(len(piece) // 2)
         pieces = [half for piece in pieces for half in np.split(piece, [len(piece) // 2])]
