@@ -14,6 +14,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import fastprml as fp
+from fastprml.information._chance import gain_by_shuffling
 from fastprml.sklearn import MutualInformationSelector
 from tests import real_data
 
@@ -181,6 +182,42 @@ def test_many_labels_keep_their_signal_under_balancing_weights(rng):
     ]
     score = fp.mutual_information_scores(codes[:, None], y, **options)
     assert score == pytest.approx(np.log(2) - np.mean(shuffled), abs=0.01)
+
+
+@pytest.mark.parametrize("layers", [1, 3])
+@pytest.mark.parametrize("levels", [12, 5000])
+def test_weighted_chance_is_that_of_numpy_s_shuffles(isa, rng, layers, levels):
+    y, z = rng.integers(20, size=600), rng.integers(layers, size=600)
+    x = np.where(rng.random(600) < 0.5, y % levels, rng.integers(levels, size=600))
+    weights = rng.lognormal(size=600) * (1 + y % 3)
+    weights /= weights.mean()
+
+    def nats(x, y):
+        def entropy(keys):
+            return stats.entropy(np.bincount(keys * layers + z, weights))
+
+        return entropy(x) + entropy(y) - entropy(20 * x + y) - entropy(0 * z)
+
+    def shuffled(codes):
+        codes = codes.copy()
+        for layer in range(layers):
+            codes[z == layer] = rng.permutation(codes[z == layer])
+        return codes
+
+    chance = np.array([[nats(shuffled(x), y), nats(x, shuffled(y))] for _ in range(100)])
+    worse = chance[:, chance.mean(axis=0).argmax()]
+    found = gain_by_shuffling([x, y, z][: 2 + (layers > 1)], weights, 600)
+    assert found.nats == pytest.approx(nats(x, y) - worse.mean(), abs=0.7 * worse.std())
+    assert found.deviation == pytest.approx(worse.std(), rel=0.5)
+
+
+def test_a_weighted_matrix_of_many_labels_holds_each_column_s_scores(rng):
+    X = np.column_stack([rng.integers(k, size=500) for k in (3, 30, 400, 2, 30)])
+    X[:250, 4] = X[:250, 1]
+    options = {"categorical": range(5), "sample_weight": rng.lognormal(size=500)}
+    scores = [fp.mutual_information_scores(X, y, target="labels", **options) for y in X.T]
+    assert_allclose(fp.mutual_information_matrix(X, **options), scores, atol=1e-12)
+    assert scores[1][4] > 0.3
 
 
 @pytest.mark.parametrize("kind", ["fading", "few heavy", "by group"])

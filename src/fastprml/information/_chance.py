@@ -55,6 +55,23 @@ def gain(
     return Gain(max(found, 0) / rows, (found - assured) / 2 / rows, groups, p_value)
 
 
+def gain_by_shuffling(codes: list[Array], weights: Array, rows: int) -> Gain:
+    """Of the codes of x, y and perhaps z, in some of so many ``rows`` whose mean weight is 1.
+
+    The weights may follow either variable, so each is shuffled in turn, and the worse counts.
+    """
+    x, y, layers = (*codes, np.zeros(len(weights), np.uint8))[:3]
+    found = np.empty((2, 1 + min(max(2**18 // len(weights), 4), 32)))
+    for own, (kept, shuffled) in zip(found, [(x, y), (y, x)], strict=True):
+        order = np.lexsort([kept, *codes[2:]])
+        indices = np.array([side.take(order) for side in (layers, kept, shuffled)], np.int32)
+        levels = int(shuffled.max()) + 1
+        PAIRS[FLOAT64].shuffled_information(indices, weights.take(order), levels, own)
+    worse = found[found[:, 1:].sum(axis=1).argmax()]
+    nats, deviation = worse[0] - worse[1:].mean(), worse[1:].std(ddof=1)
+    return Gain(nats / rows if nats > 1e-13 * rows else 0, deviation / weights.sum(), np.empty(0))
+
+
 def each_gain(
     tables: Array | Cells, batch: tuple[int, ...], way_out: str, tested: bool = False
 ) -> Array:

@@ -10,7 +10,13 @@ from fastprml._lazy import lazy
 from fastprml._run.helpers import map_blocks
 from fastprml._run.memory import empty
 from fastprml.information._cells import stored_counts
-from fastprml.information._chance import Gain, are_significant, dispersion_of, gain
+from fastprml.information._chance import (
+    Gain,
+    are_significant,
+    dispersion_of,
+    gain,
+    gain_by_shuffling,
+)
 from fastprml.information._coding import Coding, tabulate
 from fastprml.information._column_rule import default_bins
 from fastprml.information._dependence import Correction
@@ -163,10 +169,13 @@ class Pairs:
         """I[x; y] for all pairs of columns."""
         nats, columns = np.empty((self.width, self.width)), np.arange(self.width)
         self._count(None, self._all_columns, 1, nats, None)
-        for j in range(self.width) if self._dispersion else sorted(self.variables.wide):
-            variable = self._variable(j)
-            if j in self.variables.wide or self._is_thinned([variable, variable]):
-                nats[j] = nats[:, j] = self.against(columns, variable)
+        slow = np.zeros(self.width, bool)
+        slow[list(self.variables.wide)] = True
+        for j in range(self.width) if self._dispersion else ():
+            slow[j] |= self._is_thinned([self._variable(j)] * 2)
+        for j in slow.nonzero()[0].tolist():
+            others = columns[(columns <= j) | ~slow]
+            nats[j, others] = nats[others, j] = self.against(others, self._variable(j))
         return nats
 
     def _fits(self, levels: int) -> bool:
@@ -216,32 +225,16 @@ class Pairs:
         return weighted and bool(self._are_thinned(_coarsest(x.levels, x.order.levels), partners))
 
     def _by_shuffling(self, variables: list[Variable]) -> Gain:
-        """The weights may follow either variable, so each is shuffled in turn; the worse counts."""
         x, y, *z = variables
         variables = [self._as_condition(x, y), self._as_condition(y, x), *z]
         complete = np.logical_and.reduce([v.codes < v.levels for v in variables])
         if self.weights is None or not complete.any():
             return Gain(0.0, 0.0, np.empty(0))
-        weights, codings = self.weights[complete], [_coding(v, complete) for v in variables]
-        layers = codings[2].values if z else np.zeros(len(weights), np.uint8)
-        by_layer, generator = layers.argsort(kind="stable"), np.random.default_rng(0)
-
-        def nats(codings: list[Coding]) -> float:
-            return float(information(tabulate(codings, weights)[0], len(codings)))
-
-        chance = np.empty((min(max(2**18 // len(weights), 4), 32), 2))
-        for drawn in chance:
-            order, places = generator.permutation(len(weights)), np.empty(len(weights), np.intp)
-            places[by_layer] = order[layers[order].argsort(kind="stable")] if z else order
-            for side, own in enumerate(codings[:2]):
-                shuffled = own._replace(values=own.values[places])
-                drawn[side] = nats([shuffled, codings[1 - side], *codings[2:]])
-        worse = chance[:, chance.mean(axis=0).argmax()]
-        found = max(nats(codings) - worse.mean(), 0) * weights.sum() / self.rows
-        return Gain(found, worse.std(ddof=1), np.empty(0))
+        codes = [variable.codes[complete] for variable in variables]
+        return gain_by_shuffling(codes, self.weights[complete], self.rows)
 
     def _by_table(self, variables: list[Variable]) -> Gain:
-        codings = [_coding(v, slice(None)) for v in variables]
+        codings = [_coding(v) for v in variables]
         x, y = variables[:2]
         table, _, _ = tabulate(codings, self.weights)
         if not (all(v.levels for v in variables) and stored_counts(table).any()):
@@ -260,9 +253,9 @@ def _coarsest(levels: Array | int, ordered: Array | int) -> Array:
     return np.where(ordered, np.minimum(levels, 2), levels)
 
 
-def _coding(variable: Variable, rows: Array | slice) -> Coding:
+def _coding(variable: Variable) -> Coding:
     """The code of a gap is off it, so gaps are counted apart from the table."""
-    return Coding(variable.codes[rows], 0, max(variable.levels, 1), None, None)
+    return Coding(variable.codes, 0, max(variable.levels, 1), None, None)
 
 
 def _combine(y: Variable, z: Variable) -> Variable:

@@ -34,3 +34,6 @@ class Kernels(Protocol):
         groups: Array,
         tested: bool,
     ) -> tuple[float, float, float]: ...
+    def shuffled_information(
+        self, indices: Array, weights: Array, levels: int, out: Array
+    ) -> None: ...

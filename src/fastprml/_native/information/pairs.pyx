@@ -18,6 +18,7 @@ include "significance.pxi"
 include "gain.pxi"
 include "table_gains.pxi"
 include "flags.pxi"
+include "shuffling.pxi"
 
 cdef extern from "simd/glue.hpp" nogil:
     cdef cppclass byte_mask "xsimd::batch_bool<uint8_t>":
