@@ -350,21 +350,25 @@ cdef bint regroup(
 cdef void merge_cells(Cells cells, Py_ssize_t width, Cells* merged, Workspace* work) noexcept nogil:
     cdef const int32_t* outer = work.groups[0]
     cdef const int32_t* inner = work.groups[1]
+    cdef double* count_sums = work.count_sums
+    cdef double* mass_sums = work.mass_sums
+    cdef Cells out = merged[0]
     cdef Py_ssize_t j, i = 0, size = 0
     cdef int32_t layer, group
+    cdef bint weighted = work.weighted
     while i < cells.size:
         layer, group = cells.layer[i], outer[cells.level[0][i]]
         while i < cells.size and (outer[cells.level[0][i]] == group) & (cells.layer[i] == layer):
-            work.count_sums[inner[cells.level[1][i]]] += cells.count[i]
-            if work.weighted:
-                work.mass_sums[inner[cells.level[1][i]]] += cells.mass[i]
+            count_sums[inner[cells.level[1][i]]] += cells.count[i]
+            if weighted:
+                mass_sums[inner[cells.level[1][i]]] += cells.mass[i]
             i += 1
         for j in range(width):
-            if work.count_sums[j]:
-                merged.layer[size], merged.level[0][size], merged.level[1][size] = layer, group, j
-                merged.mass[size] = work.mass_sums[j]
-                merged.count[size] = work.count_sums[j]
-                work.count_sums[j] = work.mass_sums[j] = 0
+            if count_sums[j] > 0:
+                out.layer[size], out.level[0][size], out.level[1][size] = layer, group, j
+                out.mass[size] = mass_sums[j]
+                out.count[size] = count_sums[j]
+                count_sums[j] = mass_sums[j] = 0
                 size += 1
     merged.size = size
 

@@ -282,29 +282,36 @@ cdef struct Pairing:
     double* results
     double* deviations
     bint tested  # whether the results are p-values
-    bint of_flags  # whether `flag_gain` applies
+    bint of_flags  # whether `flag_gain` applies to the columns that are flags
 
 
-cdef bint flags_block(
-    const Pairing* job, Block* block, Joint* table, Workspace* work
+cdef bint score_as_flag(
+    const Pairing* job, Py_ssize_t item, Flags* flags, Workspace* work
 ) noexcept nogil:
-    cdef Flags* flags = <Flags*> scratch(block, sizeof(Flags))
+    # False if the column's stored entries have more than one symbol. A rare word's have not.
     cdef const Tallies* tallies = &job.tallies
-    cdef Py_ssize_t item, row, rows = job.xs.rows
-    cdef Gain found
-    prepare_flags(flags, side_of(&job.ys, 0, 1), tallies.total_counts, rows, table, work)
-    for item in range(block.start, block.stop):
-        row, job.results[item] = tallies.starts[item] + 1 - tallies.zeros[item], 1
-        found = Gain(0, 0, False)
-        if job.xs.levels[job.chosen[item]] == 2:
-            found = flag_gain(
-                flags, tallies.counts + row * job.most_y, work,
-                job.results + item if job.tested else <double*> NULL,
-            )
-        if not job.tested:
-            job.results[item] = max(found.value, 0.0) / rows
-        if job.deviations:
-            job.deviations[item] = (found.value - found.assured) / 2 / rows
+    cdef const int64_t* flagged = NULL
+    cdef const int64_t* counts
+    cdef Py_ssize_t symbol, i, rows = job.xs.rows
+    cdef int64_t some
+    cdef Gain found = Gain(0, 0, False)
+    for symbol in range(job.xs.symbols[job.chosen[item]]):
+        if symbol != tallies.zeros[item]:
+            counts, some = tallies.counts + (tallies.starts[item] + symbol) * job.most_y, 0
+            for i in range(job.most_y):
+                some |= counts[i]
+            if some and flagged:
+                return False
+            flagged = counts if some else flagged
+    job.results[item] = 1
+    if flagged:
+        found = flag_gain(
+            flags, flagged, work, job.results + item if job.tested else <double*> NULL
+        )
+    if not job.tested:
+        job.results[item] = max(found.value, 0.0) / rows
+    if job.deviations:
+        job.deviations[item] = (found.value - found.assured) / 2 / rows
     return True
 
 
@@ -331,12 +338,16 @@ cdef bint pairs_block(const void* address, Block* block) noexcept nogil:
     cdef Column x, y
     cdef double nats
     cdef Choice found
+    cdef Flags* flags = NULL
     if job.tallies.counts:
         work.memos = <Memo*> scratch(block, sizeof(Memo) << MEMO_BITS)
         memset(work.memos, 0, sizeof(Memo) << MEMO_BITS)
     if job.of_flags:
-        return flags_block(job, block, &listed, &work)
+        flags = <Flags*> scratch(block, sizeof(Flags))
+        prepare_flags(flags, side_of(&job.ys, 0, 1), job.tallies.total_counts, rows, &listed, &work)
     for item in range(block.start, block.stop):
+        if flags and score_as_flag(job, item, flags, &work):
+            continue
         if job.chosen:
             own = job.chosen[item]
         else:  # the triangle, folded into a rectangle
@@ -424,7 +435,6 @@ def information(
     job.most_y = job.ys.symbols[0] if job.chosen else job.most_x
     job.of_flags = (
         tallies is not None and job.by_chance and not job.weights and layers == 1
-        and job.most_x == 2
         and job.most_y == job.ys.levels[0] <= MOST_ORDERED and job.xs.levels == job.xs.symbols
     )
     cdef double cells = job.most_x * job.most_y, counting = job.xs.rows * (tallies is None)
