@@ -42,6 +42,10 @@ if host_machine.cpu_family() == 'x86_64'
   sse4 = ['-msse4.2', '-mpopcnt']
   avx2 = sse4 + ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2']
   avx512 = avx2 + ['-mavx512f', '-mavx512cd', '-mavx512dq', '-mavx512bw', '-mavx512vl']
+  # GCC would copy vectors in halves, and a load of the whole must then wait for both stores.
+  avx2 += meson.get_compiler('cpp').get_supported_arguments(
+    '-fno-tree-loop-distribute-patterns', '-mmove-max=256', '-mstore-max=256',
+  )
   foreach isa, flags : {'baseline': sse4, 'avx2': avx2, 'avx512': avx512}
     instruction_sets += {isa: flags}
     if isa == get_option('widest')
