@@ -33,14 +33,27 @@ cdef inline void add_sample(
     sums.squares = fma(weighted, x, sums.squares)
 
 
+cdef inline void add_moments(Moments* sums, Moments more) noexcept nogil:
+    add_weight(sums, more.weight, more.pairs)
+    sums.deviations = sums.deviations + more.deviations
+    sums.squares = sums.squares + more.squares
+    sums.lowest = minimum(sums.lowest, more.lowest)
+
+
 cdef inline Moments sum_run(
     Summing* job, Tile tile, Tile weights, Py_ssize_t start, Py_ssize_t stop, vec shift, Kind kind,
     bint spread, bint across,
 ) noexcept nogil:
-    cdef Moments sums = no_moments()
+    cdef Moments sums = no_moments(), other = no_moments()
     cdef Py_ssize_t k
     cdef bint weighted = kind == WEIGHTED or (kind == GENERAL and job.weights != NULL)
-    cdef vec w
+    cdef vec w = splat(1)
+    if kind == PLAIN and not across:  # two sums take turns, to hide the latency
+        while start + 1 < stop:
+            add_sample(job, &sums, whole_entry(tile, start, False), w, shift, kind, spread)
+            add_sample(job, &other, whole_entry(tile, start + 1, False), w, shift, kind, spread)
+            start += 2
+        add_moments(&sums, other)
     for k in range(start, stop):
         w = whole_entry(weights, k, across) if weighted else splat(1)
         add_sample(job, &sums, whole_entry(tile, k, across), w, shift, kind, spread)
@@ -59,10 +72,7 @@ cdef inline Moments add_series(
         run = sum_run(
             job, tile, weights, start, min(start + RUN, whole), shift, kind, spread, across
         )
-        add_weight(&sums, run.weight, run.pairs)
-        sums.deviations = sums.deviations + run.deviations
-        sums.squares = sums.squares + run.squares
-        sums.lowest = minimum(sums.lowest, run.lowest)
+        add_moments(&sums, run)
         start += RUN
     if whole < vectors:
         live = first_lanes(job.samples.width % LANES)
