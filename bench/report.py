@@ -127,7 +127,7 @@ def sweep_exceptions(rows: list[Drawn]) -> str:
 
 
 def write_sweep(rows: list[Drawn], seed: int) -> None:
-    replace_section("sweep", f"With seed {seed}:\n\n{sweep_summary(rows)}")
+    replace_section("sweep", f"With seed {seed}, on {_hardware()}:\n\n{sweep_summary(rows)}")
     replace_section("exceptions", sweep_exceptions(rows))
 
 
@@ -136,17 +136,19 @@ def markdown_table(heads: list[str], rows: list[list[Any]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def _machine() -> str:
+def _hardware() -> str:
     cpuinfo = Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else ""
     fields = dict(re.findall(r"^(model name|cpu family)\s*: (.*)$", cpuinfo, re.MULTILINE))
     cpu = (
         f"{fields['model name']} (family {fields['cpu family']})" if fields else platform.machine()
     )
+    threads = fp.get_num_threads()
+    return f"{cpu}, {platform.system()}, with the {builds.in_use()} build and {threads} threads"
+
+
+def _machine() -> str:
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in LIBRARIES)
-    return (
-        f"Measured on {cpu}, {platform.system()}, with the {builds.in_use()} build and "
-        f"{fp.get_num_threads()} threads. Python {platform.python_version()}, {versions}."
-    )
+    return f"Measured on {_hardware()}. Python {platform.python_version()}, {versions}."
 
 
 def replace_section(marker: str, text: str) -> None:
