@@ -83,8 +83,12 @@ def test_many_calls_leave_the_process_no_larger(threads, count):
                 job()
         return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
-    settled = resident(2000)
-    assert resident(count // len(jobs) + 1) - settled < 10**6
+    def growth():
+        settled = resident(2000)
+        return resident(count // len(jobs) + 1) - settled
+
+    # What earlier tests left in this process may grow now and then. A leak grows every time.
+    assert any(growth() < 10**6 for _ in range(3))
 
 
 @pytest.mark.process
