@@ -5,6 +5,7 @@ import gc
 import math
 import mmap
 import pickle
+import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -67,12 +68,9 @@ def test_nothing_leaks_from_calls_or_from_errors():
         tracemalloc.stop()
 
 
-@pytest.mark.process
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("count", [10**5, pytest.param(10**6, marks=pytest.mark.soak)])
-def test_many_calls_leave_the_process_no_larger(threads, count):
-    """This sees what the kernels take from malloc, which tracemalloc does not."""
-    threads(2)
+def growth_over(count):
+    """The bytes that so many calls add to this process."""
+    fp.set_num_threads(2)
     shared = functools.partial(fp.logsumexp, np.zeros((100, 1000)))
     jobs = [*calls(20), shared]
     del jobs[4]  # model selection would take as long as all the others
@@ -83,12 +81,21 @@ def test_many_calls_leave_the_process_no_larger(threads, count):
                 job()
         return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
-    def growth():
-        settled = resident(2000)
-        return resident(count // len(jobs) + 1) - settled
+    settled = resident(2000)
+    return resident(count // len(jobs) + 1) - settled
 
-    # What earlier tests left in this process may grow now and then. A leak grows every time.
-    assert any(growth() < 10**6 for _ in range(3))
+
+@pytest.mark.process
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("count", [10**5, pytest.param(10**6, marks=pytest.mark.soak)])
+def test_many_calls_leave_the_process_no_larger(count):
+    """This sees what the kernels take from malloc, which tracemalloc does not."""
+    # In a process of its own, where nothing that other tests left can grow.
+    program = f"from tests.test_reliability import growth_over; print(growth_over({count}))"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=Path(__file__).parents[1]
+    )
+    assert int(printed) < 10**6
 
 
 @pytest.mark.process
