@@ -106,8 +106,7 @@ def map_blocks(task: Callable[[int, int], T], size: int, block: int) -> list[T]:
 
 def free_threads() -> int:
     """How many would take the blocks of a call from here. Within a block, the others are busy."""
-    pool.work_alone(within_a_block := pool.work_alone(True))
-    return 1 if within_a_block else get_num_threads()
+    return 1 if pool.works_alone() else get_num_threads()
 
 
 def map_rows(task: Callable[[RowIndex, int], T], shape: tuple[int, ...], block: int) -> list[T]:

@@ -345,6 +345,10 @@ def work_alone(bint value):
     return before
 
 
+def works_alone():
+    return alone
+
+
 def block_times(call):
     """The microseconds of each block of `call()` on one thread, with -1 after each job."""
     global tracing
