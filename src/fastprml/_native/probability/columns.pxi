@@ -73,9 +73,7 @@ cdef inline vec add_stack(
             stack_on(&sums[0], read_vector(start, single), weights[row], shift, kind, spread)
             start += pitch
         for turn in range(1, 4):
-            sums[0].deviations = sums[0].deviations + sums[turn].deviations
-            sums[0].squares = sums[0].squares + sums[turn].squares
-            sums[0].lowest = minimum(sums[0].lowest, sums[turn].lowest)
+            add_moments(&sums[0], sums[turn])
         live = first_lanes(job.samples.width - k * LANES)  # the others have read past the row
         low = minimum(low, only(live, sums[0].lowest))
         store(
