@@ -17,7 +17,7 @@ from fastprml._native.simd.vector cimport (
 )
 
 cdef enum:
-    FAR_PLACES = 6  # on each side of the fitted range
+    FAR_PLACES = 5  # on each side of the fitted range, short of the end of the search
 
 cdef struct Bracket:
     vec a, b, at_a, at_b
@@ -232,8 +232,8 @@ cdef vec find_root(Readings* own) noexcept nogil:
 
 cdef int mark_band(Readings* own, vec root) noexcept nogil:
     # Fills `places` with some between which the reading enters or leaves the band at most once.
-    # Past the last of the far ones, an interval counts as unbounded.
-    cdef double[FAR_PLACES - 1] far = [2, 2.0**3, 2.0**6, 2.0**12, 2.0**24]
+    # Past the ends that `find_turns` gives, an interval counts as unbounded.
+    cdef double[FAR_PLACES] far = [2, 2.0**3, 2.0**6, 2.0**12, 2.0**24]
     cdef int terms = 2 * own.curve.terms - 1, count, i
     cdef const double* nodes = own.nodes + own.curve.terms
     cdef vec size = splat(SMALLEST_NORMAL)
@@ -245,9 +245,9 @@ cdef int mark_band(Readings* own, vec root) noexcept nogil:
     for i in range(terms):  # the squared miss less the squared half width, which is a polynomial
         own.values[i] = own.values[i] / size * (own.widths[i] / size)
     count = find_turns(own, nodes, terms, 2.0**40)
-    for i in range(2 * FAR_PLACES - 2):
+    for i in range(2 * FAR_PLACES):
         own.places[count + i] = place_at(own, splat(far[i // 2] if i % 2 else -far[i // 2]))
-    count += 2 * FAR_PLACES - 2
+    count += 2 * FAR_PLACES
     own.places[count], own.places[count + 1], own.places[count + 2] = own.low, own.high, root
     return count + 3
 
@@ -299,7 +299,7 @@ cdef struct Inversion:
 
 cdef void make_room(Readings* own, Block* block) noexcept nogil:
     cdef int terms = own.curve.terms, squared = 2 * terms - 1, j
-    cdef int most = squared + 2 * FAR_PLACES + 2 + GROUP
+    cdef int most = squared + 2 * FAR_PLACES + 4 + GROUP
     cdef double* nodes = <double*> scratch(block, (terms + squared) * sizeof(double))
     for j in range(terms):
         nodes[j] = cos(M_PI * (j + 0.5) / terms)
